@@ -1,0 +1,1 @@
+//! Routing, wording and delivery of alerts.

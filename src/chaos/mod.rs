@@ -1,0 +1,1 @@
+//! Experiments that inject faults, and their scores.

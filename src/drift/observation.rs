@@ -1,0 +1,61 @@
+//! One tool call, as every way in hands it over.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::time::Timestamp;
+
+/// One tool in one environment: the unit that has a baseline and an incident.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ToolKey {
+    pub tool: Arc<str>,
+    pub env: Arc<str>,
+}
+
+impl ToolKey {
+    pub fn new(tool: &str, env: &str) -> Self {
+        Self {
+            tool: tool.into(),
+            env: env.into(),
+        }
+    }
+}
+
+impl fmt::Display for ToolKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.tool, self.env)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Reply<'a> {
+    /// The raw response. It is read as JSON if it is JSON, and is `text` otherwise.
+    Bytes(&'a [u8]),
+    /// The call failed. Why is not kept, since error messages quote values.
+    Failed,
+    /// The call succeeded, but its response was not captured.
+    #[default]
+    Unseen,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Observation<'a> {
+    pub tool: &'a str,
+    pub reply: Reply<'a>,
+    /// Defaults to the daemon's environment.
+    pub env: Option<&'a str>,
+    /// Defaults to now.
+    pub at: Option<Timestamp>,
+    pub status: Option<u16>,
+    pub latency_ms: Option<f64>,
+    pub agent: Option<&'a str>,
+    pub trace_id: Option<&'a str>,
+    /// A fault was injected into this call, so nothing may be learned from it.
+    pub injected: bool,
+    /// Equal for calls with equal arguments. Only a keyed hash of it is kept.
+    pub request: Option<&'a str>,
+    /// Equal for calls with the same argument names. Only a keyed hash of it is kept.
+    pub request_kind: Option<&'a str>,
+}

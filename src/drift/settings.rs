@@ -1,0 +1,101 @@
+//! What users can tell detection. The defaults need none of it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::{Contract, ToolKey};
+use crate::shape::Path;
+use crate::time::MINUTE;
+
+/// Everything that counting and judging are told from outside.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// The environment of observations that name none.
+    pub env: String,
+    /// By tool name or by a pattern with `*`.
+    pub tools: BTreeMap<String, ToolSettings>,
+    pub contracts: Vec<Contract>,
+    /// The paths that each tool's probes require.
+    pub probed: BTreeMap<ToolKey, Vec<Path>>,
+    /// Keys every hash of a value or a request. All daemons on one store share it.
+    pub secret: [u8; 32],
+    /// The most tools to watch, counting each environment.
+    pub max_tools: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolSettings {
+    /// Paths to leave out, with everything below them.
+    pub ignore: Vec<Path>,
+    /// Objects whose keys are data.
+    pub maps: Vec<Path>,
+    /// Paths whose absence is a change, whatever the baseline says.
+    pub required: Vec<Path>,
+    /// Paths that may be missing or null.
+    pub optional: Vec<Path>,
+    /// The changed responses that an alert needs.
+    pub min_changed: u32,
+    /// The least share of responses, from 0 to 1, that a change must reach.
+    pub min_share: f64,
+    /// The recent period that is compared with the baseline, from one minute to one hour.
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "String")]
+    pub window: Duration,
+    /// Whether a steadily busy tool that stops being called is an incident.
+    pub alert_on_silence: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            env: "production".into(),
+            tools: BTreeMap::new(),
+            contracts: Vec::new(),
+            probed: BTreeMap::new(),
+            secret: [0; 32],
+            max_tools: 5000,
+        }
+    }
+}
+
+impl Default for ToolSettings {
+    fn default() -> Self {
+        Self {
+            ignore: Vec::new(),
+            maps: Vec::new(),
+            required: Vec::new(),
+            optional: Vec::new(),
+            min_changed: 5,
+            min_share: 0.002,
+            window: 10 * MINUTE,
+            alert_on_silence: true,
+        }
+    }
+}
+
+impl Settings {
+    /// The entry with the tool's name, else the longest pattern that matches it.
+    pub fn for_tool(&self, tool: &str) -> ToolSettings {
+        let matching = self
+            .tools
+            .iter()
+            .filter(|(pattern, _)| WildMatch::new(pattern).matches(tool));
+        let best = matching.max_by_key(|(pattern, _)| (*pattern == tool, pattern.len()));
+        best.map(|(_, settings)| settings.clone())
+            .unwrap_or_default()
+    }
+
+    /// The contract for this environment, else the one for all.
+    pub fn contract(&self, key: &ToolKey) -> Option<&Contract> {
+        self.contracts
+            .iter()
+            .filter(|contract| contract.tool == *key.tool)
+            .filter(|contract| contract.env.as_deref().is_none_or(|env| env == &*key.env))
+            .max_by_key(|contract| contract.env.is_some())
+    }
+}

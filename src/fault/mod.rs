@@ -1,0 +1,1 @@
+//! When a fault fires and what it does to a response.

@@ -1,0 +1,84 @@
+//! What is told about an incident: `replay` prints it, webhooks carry it, the API lists it.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::ProbeStatus;
+use crate::drift::Change;
+use crate::time::Timestamp;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EventKind {
+    #[default]
+    Opened,
+    /// A new change or a newly failing probe joined, or the severity fell.
+    Updated,
+    Escalated,
+    Resolved,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    #[default]
+    Warning,
+    Critical,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Event {
+    pub event: EventKind,
+    /// The incident's id, in hexadecimal digits.
+    pub id: String,
+    /// Counts the incident's events from 1, so `id` and `sequence` name one event.
+    pub sequence: u32,
+    pub tool: String,
+    pub env: String,
+    pub at: Timestamp,
+    /// A resolution carries the highest severity that the incident had.
+    pub severity: Severity,
+    pub title: String,
+    pub first_seen: Timestamp,
+    /// The share of the baseline that had the commonest old shape.
+    pub baseline_share: f64,
+    /// The share of the window's responses that changed.
+    pub window_share: f64,
+    /// The changed responses since `first_seen`.
+    pub changed_calls: u64,
+    /// `success` while calls succeed about as often as before, else `error`.
+    pub status: String,
+    /// The share of the window's calls that failed.
+    pub error_rate: f64,
+    /// The relative change of the median latency, where both periods have one.
+    pub latency_delta: Option<f64>,
+    pub changes: Vec<Change>,
+    /// The commonest old shape against the commonest changed one: `-` and `+` lines.
+    pub diff: Vec<String>,
+    pub probes: Vec<ProbeStatus>,
+    pub agents: Vec<String>,
+    pub trace_ids: Vec<String>,
+    /// Why it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<String>,
+    /// The change was injected on purpose, to test the alert path.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drill: bool,
+}
+
+impl fmt::Display for EventKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,1 @@
+//! The LLM providers' wire formats, once, for the proxy, chaos and trials.

@@ -1,0 +1,1 @@
+//! The Model Context Protocol, once, for probes, proxies, chaos and trials.

@@ -1,0 +1,20 @@
+//! What every outgoing connection shares.
+
+/// Makes ring the process's TLS provider. Building a TLS client or server panics without one.
+pub fn install_tls() {
+    // An error only means that it is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// An HTTP client that follows no redirect, so credentials go only where they were aimed.
+pub fn client() -> reqwest::ClientBuilder {
+    install_tls();
+    reqwest::Client::builder()
+        .user_agent(concat!("shapewatch/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+}
+
+/// The causes of a failed request, without its URL, which may hold a secret.
+pub fn describe(error: reqwest::Error) -> String {
+    format!("{:#}", anyhow::Error::new(error.without_url()))
+}

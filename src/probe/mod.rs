@@ -1,0 +1,1 @@
+//! Contract probes: definitions, schedule, transports and assertions.

@@ -1,0 +1,1 @@
+//! Forwards traffic; the one place where taps and faults attach.

@@ -1,0 +1,1 @@
+//! Durable tallies, incidents, outbox and run history.

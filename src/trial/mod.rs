@@ -1,0 +1,1 @@
+//! Measures whether a model notices when its tools lie.

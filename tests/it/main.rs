@@ -1,0 +1,3 @@
+//! Every test, in one binary, through public interfaces.
+
+mod paths;
