@@ -3,7 +3,10 @@
 /// Makes ring the process's TLS provider. Building a TLS client or server panics without one.
 pub fn install_tls() {
     // An error only means that it is installed already.
-    #[allow(deprecated, reason = "the other provider needs more than a C compiler to build")]
+    #[allow(
+        deprecated,
+        reason = "the other provider needs more than a C compiler to build"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 

@@ -1,15 +1,93 @@
 //! The command line: parsing, wiring and presentation only.
+//!
+//! Each command is a module with an `Args` and a `run(Args) -> Outcome`.
 
+pub mod client;
+pub mod output;
+
+mod completions;
+
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
 
 /// Notices when an AI agent's tool quietly changes its responses.
 #[derive(Parser)]
 #[command(name = "shapewatch", version)]
-struct Cli {}
+#[command(after_help = "Exit status: 0 fine, 1 a finding (warning or worse), 2 an error.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> Outcome {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+/// How a command that did its work ends. One that could not returns an error, and exits 2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Fine = 0,
+    Finding = 1,
+}
+
+pub type Outcome = anyhow::Result<Exit>;
+
+impl Exit {
+    pub fn finding_if(found: bool) -> Self {
+        if found { Self::Finding } else { Self::Fine }
+    }
+}
 
 pub fn main() -> ExitCode {
-    Cli::parse();
-    ExitCode::SUCCESS
+    match Cli::parse().command.run() {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            let style = output::BAD;
+            let _ = writeln!(anstream::stderr(), "{style}error:{style:#} {error:#}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+/// Looks only at the error itself: a broken connection among its causes is a real failure.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe)
+}
+
+/// Runs a command that uses the network, with its log on standard error.
+/// Offline commands never call this, and so start no threads.
+pub fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+    start_logging();
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command);
+    // A thread that is blocked on standard input must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Logs to standard error, as much as `SHAPEWATCH_LOG` asks for.
+pub fn start_logging() {
+    let filter = EnvFilter::try_from_env("SHAPEWATCH_LOG")
+        .unwrap_or_else(|_| EnvFilter::new("warn,shapewatch=info"));
+    let _ = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false)
+        .log_internal_errors(false)
+        .try_init();
 }

@@ -1,3 +1,6 @@
 //! Every test, in one binary, through public interfaces.
 
+pub mod support;
+
+mod cli;
 mod paths;

@@ -1,0 +1,91 @@
+//! How commands talk to a running daemon.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use reqwest::{Method, RequestBuilder};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use crate::net;
+
+/// Flatten this into the arguments of a command that talks to a daemon.
+#[derive(Clone, clap::Args)]
+pub struct Remote {
+    /// The daemon's address. Its token is read from SHAPEWATCH_ADMIN_TOKEN, else SHAPEWATCH_TOKEN
+    #[arg(long, env = "SHAPEWATCH_URL", hide_env_values = true)]
+    #[arg(default_value = "http://127.0.0.1:7433", value_parser = parse_url)]
+    pub url: Url,
+}
+
+fn parse_url(text: &str) -> Result<Url, String> {
+    let url = Url::parse(text).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| "write it as in http://127.0.0.1:7433".into())
+}
+
+impl Remote {
+    /// Starts a request. Each of `segments` is escaped: `&["v1", "tools", tool]`.
+    pub fn request(&self, method: Method, segments: &[&str]) -> Result<RequestBuilder> {
+        let mut url = self.url.clone();
+        url.path_segments_mut()
+            .map_err(|()| anyhow!("the daemon's address cannot hold a path"))?
+            .pop_if_empty()
+            .extend(segments);
+        let client = net::client().timeout(Duration::from_secs(60)).build()?;
+        let request = client.request(method, url);
+        let token = ["SHAPEWATCH_ADMIN_TOKEN", "SHAPEWATCH_TOKEN"]
+            .into_iter()
+            .find_map(|name| std::env::var(name).ok().filter(|token| !token.is_empty()));
+        Ok(match token {
+            Some(token) => request.bearer_auth(token.trim()),
+            None => request,
+        })
+    }
+
+    /// Sends a request and reads its JSON reply. A refusal becomes an error in the daemon's words.
+    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let daemon = self.url.origin().ascii_serialization();
+        let unreachable = |error| {
+            anyhow!(
+                "no answer from a daemon at {daemon}: {}\n  \
+                 fix: start one with `shapewatch serve`, or name yours with --url",
+                net::describe(error)
+            )
+        };
+        let response = request.send().await.map_err(unreachable)?;
+        let status = response.status();
+        let body = response.bytes().await.map_err(unreachable)?;
+        if !status.is_success() {
+            let reply: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+            match reply["error"].as_str() {
+                Some(problem) => bail!("{problem}"),
+                None => bail!("{daemon} answered {status}"),
+            }
+        }
+        serde_json::from_slice(&body)
+            .with_context(|| format!("{daemon} did not answer as this version of shapewatch does"))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<T> {
+        self.send(self.request(Method::GET, segments)?).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        segments: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.send(self.request(Method::POST, segments)?.json(body))
+            .await
+    }
+}
+
+/// Flatten this into the arguments of a command that records who ran it.
+#[derive(Clone, clap::Args)]
+pub struct Person {
+    /// The name to record
+    #[arg(long, value_name = "NAME", env = "USER", default_value = "someone")]
+    pub by: String,
+}

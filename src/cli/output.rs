@@ -1,0 +1,49 @@
+//! Standard output for people and for programs. Unlike `println!`, a closed pipe is no panic.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Prints a line. Styles are dropped unless the output is a terminal.
+pub fn say(line: impl Display) -> io::Result<()> {
+    writeln!(anstream::stdout(), "{line}")
+}
+
+/// Prints what `--json` asks for.
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
+}
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Prints rows in aligned columns under a dim header. Cells may be painted.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    let width = |cell: &str| -> usize {
+        let parts = anstream::adapter::strip_str(cell);
+        parts.map(|part| part.chars().count()).sum()
+    };
+    let header = header.map(|title| paint(DIM, title));
+    let rows: Vec<_> = [header].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|i| rows.iter().map(|row| width(&row[i])).max().unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths);
+        let line: String = cells
+            .map(|(cell, full)| format!("{cell}{}", " ".repeat(full - width(cell) + 2)))
+            .collect();
+        say(line.trim_end())
+    })
+}
