@@ -19,6 +19,7 @@ pub mod probe;
 pub mod proxy;
 pub mod server;
 pub mod shape;
+pub mod sse;
 pub mod store;
 pub mod time;
 pub mod trial;

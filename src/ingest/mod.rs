@@ -1,1 +1,3 @@
 //! Outside formats, read into observations.
+
+pub mod route;

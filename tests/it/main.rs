@@ -4,3 +4,5 @@ pub mod support;
 
 mod cli;
 mod paths;
+mod routes;
+mod sse;
