@@ -1,7 +1,9 @@
 //! Turns a response's bytes into paths, types and a fingerprint.
 
 mod path;
+mod select;
 mod types;
 
 pub use path::{Path, PathError, Step};
+pub use select::{Gap, json_inside};
 pub use types::Type;

@@ -3,6 +3,8 @@
 pub mod support;
 
 mod cli;
+mod config;
 mod paths;
 mod routes;
+mod select;
 mod sse;

@@ -1,0 +1,78 @@
+//! Mistakes in files: where each is, what it is, and how to fix it.
+
+use std::fmt;
+use std::ops::Deref;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub(super) const FIX: &str = "\n  fix: ";
+
+/// One mistake in a config file. It never quotes a secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, thiserror::Error)]
+#[error("{}:{line}: {problem}{FIX}{fix}", file.display())]
+pub struct ConfigError {
+    pub file: PathBuf,
+    pub line: usize,
+    pub problem: String,
+    pub fix: String,
+}
+
+/// Every mistake that one load found, by file and line.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, JsonSchema, thiserror::Error)]
+pub struct ConfigErrors(pub Vec<ConfigError>);
+
+impl fmt::Display for ConfigErrors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let each: Vec<_> = self.0.iter().map(ConfigError::to_string).collect();
+        f.write_str(&each.join("\n"))
+    }
+}
+
+/// The error of a `#[serde(try_from)]` conversion. The loader adds the file and the line.
+pub fn mistake(problem: impl fmt::Display, fix: impl fmt::Display) -> String {
+    format!("{problem}{FIX}{fix}")
+}
+
+/// Where a definition was written, for mistakes that show only after it is read.
+#[derive(Clone, Debug, Default)]
+pub struct Origin {
+    pub file: PathBuf,
+    pub line: usize,
+    pub(super) keys: Vec<(String, usize)>,
+}
+
+impl Origin {
+    /// A mistake at `key` (as in `http.url` or `steps.0.name`), else at the definition's start.
+    pub fn error(&self, key: &str, problem: impl ToString, fix: impl ToString) -> ConfigError {
+        let found = self.keys.iter().find(|(name, _)| name == key);
+        ConfigError {
+            file: self.file.clone(),
+            line: found.map_or(self.line, |(_, line)| *line),
+            problem: problem.to_string(),
+            fix: fix.to_string(),
+        }
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file.display(), self.line)
+    }
+}
+
+/// A definition and where it was written.
+#[derive(Clone, Debug)]
+pub struct Located<T> {
+    pub value: T,
+    pub origin: Origin,
+}
+
+impl<T> Deref for Located<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}

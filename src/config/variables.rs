@@ -1,0 +1,73 @@
+//! `${VAR}` and `${VAR:-default}`. `$${` stands for a literal `${`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::mistake;
+
+// Private-use characters stand in for the braces while YAML is parsed, which would
+// otherwise end a `{url: ${URL}}` mapping at the variable's brace.
+const OPEN: char = '\u{f8f0}';
+const CLOSE: char = '\u{f8f1}';
+
+static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*(?::-[^{}\n]*)?)\}").expect("a valid pattern")
+});
+
+pub fn hide_braces(yaml: &str) -> String {
+    let hidden = format!("$${OPEN}${{1}}{CLOSE}");
+    REFERENCE.replace_all(yaml, hidden).into_owned()
+}
+
+pub fn restore_braces(text: &str) -> String {
+    text.replace(OPEN, "{").replace(CLOSE, "}")
+}
+
+/// Values that outrank the environment's.
+#[derive(Clone, Default)]
+pub struct Variables(pub BTreeMap<String, String>);
+
+impl Variables {
+    /// Expands each reference once: what a variable holds is never expanded again.
+    pub fn expand(&self, text: &str) -> Result<String, String> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        while let Some(start) = rest.find("${") {
+            let (before, reference) = rest.split_at(start);
+            if let Some(before) = before.strip_suffix('$') {
+                expanded.extend([before, "${"]);
+                rest = &reference[2..];
+                continue;
+            }
+            let found = REFERENCE.find(reference).filter(|found| found.start() == 0);
+            let end = found.map(|found| found.end()).ok_or_else(|| {
+                mistake(
+                    "`${` starts no variable here",
+                    "write `${NAME}` or `${NAME:-default}`, or `$${` for the characters themselves",
+                )
+            })?;
+            expanded.extend([before, &self.value(&reference[2..end - 1])?]);
+            rest = &reference[end..];
+        }
+        Ok(expanded + rest)
+    }
+
+    fn value(&self, reference: &str) -> Result<String, String> {
+        let (name, default) = match reference.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (reference, None),
+        };
+        let value = self.0.get(name).cloned().or(std::env::var(name).ok());
+        match (value, default) {
+            (Some(value), Some(default)) if value.is_empty() => Ok(default.into()),
+            (Some(value), _) => Ok(value),
+            (None, Some(default)) => Ok(default.into()),
+            (None, None) => Err(mistake(
+                format!("the environment variable {name} is not set"),
+                format!("set {name}, or give it a default: `${{{name}:-VALUE}}`"),
+            )),
+        }
+    }
+}
