@@ -2,12 +2,14 @@
 
 mod binary;
 mod daemon;
+mod mailbox;
 mod receiver;
 
 use std::time::{Duration, Instant};
 
 pub use binary::{Folder, Output, Process};
 pub use daemon::Daemon;
+pub use mailbox::{Mail, Mailbox};
 pub use receiver::{Received, Receiver};
 
 /// Long enough for a machine that is busy with other things.

@@ -1,0 +1,206 @@
+//! Decides what one sink is sent, and when: order, retries, reminders and digests.
+//!
+//! No I/O and no clock. All that must outlive a daemon is in the entries, so any daemon that
+//! loads them carries on where another stopped.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration;
+
+use super::entry::backoff;
+use super::thread::Thread;
+use super::{Alert, Entry, Failure, Mutes, Retry, Route, State};
+use crate::incident::{Event, EventKind, Severity};
+use crate::time::Timestamp;
+
+/// So many tools may each have a message of their own before digests begin.
+const BURST: usize = 3;
+const BURST_PERIOD: Duration = Duration::from_secs(600);
+/// The wait for a first digest. It doubles with each further one, four times.
+const GATHER: Duration = Duration::from_secs(10);
+
+pub struct Queue {
+    route: Route,
+    threads: BTreeMap<ThreadKey, Thread>,
+    paused_until: Timestamp,
+    failures: u32,
+    refreshed: Timestamp,
+}
+
+type ThreadKey = (String, String, bool);
+
+fn thread_key(event: &Event) -> ThreadKey {
+    (event.tool.clone(), event.env.clone(), event.drill)
+}
+
+impl Queue {
+    pub fn new(route: Route) -> Self {
+        Self {
+            route,
+            threads: BTreeMap::new(),
+            paused_until: Timestamp::default(),
+            failures: 0,
+            refreshed: Timestamp::default(),
+        }
+    }
+
+    pub fn route(&self) -> &Route {
+        &self.route
+    }
+
+    /// Replaces all entries with these, which may come in any order.
+    pub fn load(&mut self, mut entries: Vec<Entry>) {
+        let mut began = HashMap::new();
+        for Entry { event, .. } in &entries {
+            let earliest = began.entry(event.id.clone()).or_insert(event.at);
+            *earliest = event.at.min(*earliest);
+        }
+        entries.sort_by_cached_key(|entry| {
+            let Event { id, sequence, .. } = &entry.event;
+            (began[id], id.clone(), *sequence, entry.reminder)
+        });
+        self.threads.clear();
+        entries.into_iter().for_each(|entry| self.push(entry));
+    }
+
+    /// Adds an entry that is later than its tool's others.
+    pub fn push(&mut self, entry: Entry) {
+        let thread = self.threads.entry(thread_key(&entry.event));
+        thread.or_insert(Thread(Vec::new())).0.push(entry);
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.threads.values().flat_map(|thread| &thread.0)
+    }
+
+    /// Skips what is stale and adds the reminders that are due. Returns the entries to store.
+    /// `current` gives an open incident's latest figures.
+    pub fn review(
+        &mut self,
+        mutes: &Mutes,
+        now: Timestamp,
+        mut current: impl FnMut(&str) -> Option<Event>,
+    ) -> Vec<Entry> {
+        let least = self.route.min_severity.max(Severity::Warning);
+        let mut changed = Vec::new();
+        for thread in self.threads.values_mut() {
+            changed.extend(thread.skip_stale(mutes, now));
+            let every = self.route.remind_every;
+            if let Some(last) = every.and_then(|every| thread.overdue(every, mutes, now))
+                && last.event.severity >= least
+                && let Some(figures) = current(&last.event.id)
+            {
+                let reminder = reminder(last, figures, now);
+                changed.push(reminder.clone());
+                thread.0.push(reminder);
+            }
+        }
+        changed
+    }
+
+    /// What to send now as one message. Follow it with [`Queue::record`].
+    pub fn next(&self, mutes: &Mutes, now: Timestamp) -> Option<Vec<Alert>> {
+        if now < self.paused_until {
+            return None;
+        }
+        let threads = self.threads.values();
+        let ready = threads.map(|thread| (thread, thread.ready(mutes, now)));
+        let ready: Vec<_> = ready.filter(|(_, free)| !free.is_empty()).collect();
+        if self.route.sink.habits().digests {
+            let (tools_told, gathered) = self.burst(now);
+            if tools_told >= BURST && now < gathered {
+                return None;
+            }
+            if ready.len() > BURST || (ready.len() > 1 && tools_told >= BURST) {
+                let alerts = ready
+                    .iter()
+                    .flat_map(|(thread, free)| free.iter().map(|&index| thread.alert(index)));
+                return Some(alerts.collect());
+            }
+        }
+        // Whatever was tried longest ago goes first, so one refused alert blocks no other tool.
+        let (thread, free) = ready.iter().min_by_key(|(thread, free)| {
+            let entry = &thread.0[free[0]];
+            (entry.was_tried(), entry.at)
+        })?;
+        Some(vec![thread.alert(free[0])])
+    }
+
+    /// How many tools the sink heard of lately, and when a digest would be ripe.
+    fn burst(&self, now: Timestamp) -> (usize, Timestamp) {
+        let is_recent = |entry: &&Entry| now.since(entry.at) < BURST_PERIOD;
+        let told = self.threads.values().filter_map(Thread::last_delivered);
+        let told: Vec<_> = told.filter(is_recent).map(|entry| entry.at).collect();
+        let digested = self
+            .entries()
+            .filter(|entry| entry.state == State::Digested);
+        let digests: BTreeSet<_> = digested.filter(is_recent).map(|entry| entry.at).collect();
+        let last = told.iter().copied().max().unwrap_or_default();
+        (told.len(), last + GATHER * (1 << digests.len().min(4)))
+    }
+
+    /// Notes how sending `alerts` went. Returns the entries to store.
+    pub fn record(
+        &mut self,
+        alerts: &[Alert],
+        outcome: &Result<(), Failure>,
+        now: Timestamp,
+    ) -> Vec<Entry> {
+        self.pause(outcome, now);
+        let state = match outcome {
+            Ok(()) if alerts.len() > 1 => State::Digested,
+            Ok(()) => State::Sent,
+            Err(failure) if failure.retry == Retry::Never => State::Failed,
+            Err(_) => State::Pending,
+        };
+        let record = |alert: &Alert| {
+            let entries = &mut self.threads.get_mut(&thread_key(&alert.event))?.0;
+            let entry = entries.iter_mut().find(|entry| entry.carries(alert))?;
+            (entry.state, entry.at) = (state, now);
+            entry.attempts += 1;
+            entry.note = outcome.as_ref().err().map(Failure::to_string);
+            Some(entry.clone())
+        };
+        alerts.iter().filter_map(record).collect()
+    }
+
+    fn pause(&mut self, outcome: &Result<(), Failure>, now: Timestamp) {
+        let pace = self.route.sink.habits().pace;
+        let wait = match outcome.as_ref().map_err(|failure| failure.retry) {
+            Err(Retry::Sink(least)) => {
+                self.failures += 1;
+                backoff(self.failures).max(least)
+            }
+            _ => {
+                self.failures = 0;
+                pace
+            }
+        };
+        self.paused_until = now + wait;
+    }
+
+    /// Every open incident that the sink knows, if it forgets them unless they are repeated.
+    pub fn refresh(&mut self, now: Timestamp) -> Option<Vec<Alert>> {
+        let every = self.route.sink.habits().refresh_every?;
+        if now < self.refreshed + every {
+            return None;
+        }
+        self.refreshed = now;
+        let told = self.threads.values().filter_map(Thread::last_delivered);
+        let open = told.filter(|entry| !entry.resolves());
+        let alerts: Vec<_> = open.map(|entry| entry.event.clone().into()).collect();
+        Some(alerts).filter(|alerts| !alerts.is_empty())
+    }
+}
+
+fn reminder(last: &Entry, figures: Event, now: Timestamp) -> Entry {
+    let event = Event {
+        event: EventKind::Updated,
+        sequence: last.event.sequence,
+        at: now,
+        ..figures
+    };
+    Entry {
+        reminder: last.reminder + 1,
+        ..Entry::new(&last.sink, event)
+    }
+}

@@ -1,0 +1,123 @@
+//! The services that alerts go to, one file each.
+//!
+//! A sink lays out a message and makes one attempt. The queue owns order and retries.
+
+mod alertmanager;
+mod discord;
+mod email;
+mod http;
+mod pagerduty;
+mod slack;
+mod webhook;
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+
+use super::Message;
+use crate::config::Secret;
+use crate::incident::Severity;
+
+pub use alertmanager::Alertmanager;
+pub use discord::Discord;
+pub use email::Email;
+pub use pagerduty::PagerDuty;
+pub use slack::Slack;
+pub use webhook::{Webhook, signature};
+
+/// No attempt lasts longer.
+pub const TIMEOUT: Duration = Duration::from_secs(15);
+
+pub type Attempt<'a> = BoxFuture<'a, Result<(), Failure>>;
+
+pub trait Sink: Debug + Send + Sync {
+    /// Its key in a definition.
+    fn kind(&self) -> &'static str;
+    /// The setting that says where alerts go.
+    fn address(&self) -> &Secret;
+    fn check(&self) -> Result<(), Flaw>;
+    fn habits(&self) -> Habits;
+    fn send<'a>(&'a self, message: &'a Message) -> Attempt<'a>;
+}
+
+/// How a service wants to be treated.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Habits {
+    pub min_severity: Severity,
+    /// People read it, so many alerts at once should be one message.
+    pub digests: bool,
+    /// It keeps an alert open until it is resolved, and reminds people by itself.
+    pub keeps_open: bool,
+    /// The least time between two messages.
+    pub pace: Duration,
+    /// It forgets an open alert that is not repeated this often.
+    pub refresh_every: Option<Duration>,
+}
+
+/// A mistake in a sink's settings. It never quotes them.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("`{key}` {problem}")]
+pub struct Flaw {
+    pub key: &'static str,
+    pub problem: &'static str,
+    pub fix: &'static str,
+}
+
+/// A failed attempt. Its cause holds no address and no secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct Failure {
+    pub cause: String,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Retry {
+    /// The service is down or busy: send it nothing for a while, and for at least this long.
+    Sink(Duration),
+    /// It refused this message and may take others. Try this one again later.
+    Message,
+    Never,
+}
+
+impl Flaw {
+    fn new(key: &'static str, problem: &'static str, fix: &'static str) -> Self {
+        Self { key, problem, fix }
+    }
+}
+
+impl Failure {
+    fn unavailable(cause: impl ToString) -> Self {
+        Self {
+            cause: cause.to_string(),
+            retry: Retry::Sink(Duration::ZERO),
+        }
+    }
+}
+
+/// A setting that is read from a file can go bad after it was checked.
+impl From<Flaw> for Failure {
+    fn from(flaw: Flaw) -> Self {
+        Self::unavailable(flaw)
+    }
+}
+
+/// As many whole lines as fit in `bytes`, and a mark if some did not.
+fn fit(lines: impl IntoIterator<Item = String>, bytes: usize) -> String {
+    let mut text = String::new();
+    for line in lines {
+        if text.len() + line.len() + "\n…".len() > bytes {
+            return text + "…";
+        }
+        text += &(line + "\n");
+    }
+    text.trim_end().into()
+}
+
+/// A fenced block of at most `bytes`, which no line can close. There is none without lines.
+fn code_block(language: &str, lines: impl Iterator<Item = String>, bytes: usize) -> Option<String> {
+    let room = bytes - "```\n\n```".len() - language.len();
+    let text = fit(lines.map(|line| line.replace('`', "ˋ")), room);
+    (!text.is_empty()).then(|| format!("```{language}\n{text}\n```"))
+}
