@@ -3,11 +3,15 @@
 /// Makes ring the process's TLS provider. Building a TLS client or server panics without one.
 pub fn install_tls() {
     // An error only means that it is installed already.
-    #[allow(
-        deprecated,
-        reason = "the other provider needs more than a C compiler to build"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = tls_provider().install_default();
+}
+
+#[allow(
+    deprecated,
+    reason = "the other provider needs more than a C compiler to build"
+)]
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 /// An HTTP client that follows no redirect, so credentials go only where they were aimed.
@@ -21,4 +25,10 @@ pub fn client() -> reqwest::ClientBuilder {
 /// The causes of a failed request, without its URL, which may hold a secret.
 pub fn describe(error: reqwest::Error) -> String {
     format!("{:#}", anyhow::Error::new(error.without_url()))
+}
+
+/// Whether a URL's host, which has IPv6 addresses in brackets, is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }

@@ -3,6 +3,8 @@
 //! A file is parsed into a tree that knows its lines, `${VAR}` is expanded in the tree's scalar
 //! values, and only then is the tree read as a type. So a variable can never become YAML.
 
+pub mod daemon;
+
 mod error;
 mod loader;
 mod node;
@@ -10,6 +12,7 @@ mod read;
 mod secret;
 mod variables;
 
+pub use daemon::Config;
 pub use error::{ConfigError, ConfigErrors, Located, Origin, mistake};
 pub use loader::{Loader, read_text, yaml_files};
 pub use secret::Secret;

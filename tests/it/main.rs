@@ -8,3 +8,4 @@ mod paths;
 mod routes;
 mod select;
 mod sse;
+mod store;

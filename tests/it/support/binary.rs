@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::sync::OnceLock;
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -17,6 +18,7 @@ use super::{PATIENCE, wait_for};
 pub struct Folder {
     dir: TempDir,
     env: Vec<(String, String)>,
+    pub(super) database: OnceLock<String>,
 }
 
 #[derive(Debug)]
@@ -41,7 +43,11 @@ impl Default for Folder {
 impl Folder {
     pub fn new() -> Self {
         let dir = TempDir::new().unwrap();
-        Self { dir, env: vec![] }
+        Self {
+            dir,
+            env: vec![],
+            database: OnceLock::new(),
+        }
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
@@ -70,6 +76,7 @@ impl Folder {
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("SHAPEWATCH_")) {
             command.env_remove(name);
         }
+        command.envs(self.database().map(|url| ("SHAPEWATCH_DATABASE", url)));
         command.args(args).envs(self.env.clone());
         command.current_dir(self.path()).kill_on_drop(true);
         command

@@ -3,6 +3,7 @@
 mod binary;
 mod daemon;
 mod mailbox;
+mod database;
 mod receiver;
 
 use std::time::{Duration, Instant};

@@ -1,0 +1,181 @@
+//! `shapewatch.yaml`, and everything else that a daemon reads from its working directory.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+use super::{ConfigErrors, Loader, Located, Secret};
+use crate::drift::{Contract, Settings, ToolSettings};
+use crate::time::{HOUR, MINUTE};
+
+pub const FILE: &str = "shapewatch.yaml";
+pub const FOLDERS: [&str; 3] = ["probes", "alerts", "baselines"];
+
+/// The daemon's own settings. Every key is optional.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct DaemonFile {
+    /// The environment of observations and probes that name none.
+    pub env: String,
+    /// Where people reach this daemon, for the links in alerts. Defaults to where it listens.
+    #[schemars(with = "Option<String>")]
+    #[serde(deserialize_with = "web_address")]
+    pub url: Option<Url>,
+    /// Detection settings, by tool name or by a pattern with `*`.
+    pub tools: BTreeMap<String, ToolSettings>,
+    /// The most tools to watch, counting each environment.
+    pub max_tools: usize,
+    pub tokens: Tokens,
+    /// Serve HTTPS. A change takes effect at the next start.
+    pub tls: Option<Tls>,
+}
+
+/// With either token set, every route but `/health` needs one.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tokens {
+    /// Sends calls and reads metrics. Defaults to SHAPEWATCH_TOKEN.
+    pub send: Option<Secret>,
+    /// Does everything. Defaults to SHAPEWATCH_ADMIN_TOKEN.
+    pub admin: Option<Secret>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    /// A PEM file with the certificate, followed by its chain.
+    pub certificate: PathBuf,
+    /// A PEM file with the private key.
+    pub key: PathBuf,
+}
+
+/// All of a daemon's files, checked.
+#[derive(Clone, Default)]
+pub struct Config {
+    pub file: DaemonFile,
+    pub contracts: Vec<Contract>,
+}
+
+impl Default for DaemonFile {
+    fn default() -> Self {
+        let defaults = Settings::default();
+        Self {
+            env: defaults.env,
+            url: None,
+            tools: defaults.tools,
+            max_tools: defaults.max_tools,
+            tokens: Tokens::default(),
+            tls: None,
+        }
+    }
+}
+
+fn web_address<'de, D: serde::Deserializer<'de>>(text: D) -> Result<Option<Url>, D::Error> {
+    let url = Url::parse(&String::deserialize(text)?).ok();
+    let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+    let fix = "write it as in https://shapewatch.example.com";
+    let mistake = || serde::de::Error::custom(super::mistake("this is no web address", fix));
+    url.map(Some).ok_or_else(mistake)
+}
+
+impl Config {
+    /// Reads every file in `folder`, where the empty path is the working directory.
+    pub fn load(folder: &Path, mut loader: Loader) -> Result<Self, ConfigErrors> {
+        let config = Self::detection_only(folder, &mut loader);
+        loader.finish(config)
+    }
+
+    /// Reads `shapewatch.yaml` and `baselines/`, which is all that offline commands need.
+    pub fn detection_only(folder: &Path, loader: &mut Loader) -> Self {
+        Self {
+            file: DaemonFile::load(&folder.join(FILE), loader),
+            contracts: contracts(&folder.join("baselines"), loader),
+        }
+    }
+
+    /// What counting and judging are told. `secret` keys the hashes of values.
+    pub fn settings(&self, secret: [u8; 32]) -> Settings {
+        Settings {
+            env: self.file.env.clone(),
+            tools: self.file.tools.clone(),
+            contracts: self.contracts.clone(),
+            max_tools: self.file.max_tools,
+            secret,
+            ..Settings::default()
+        }
+    }
+}
+
+impl DaemonFile {
+    fn load(path: &Path, loader: &mut Loader) -> Self {
+        let found = path.exists().then(|| loader.file::<Self>(path)).flatten();
+        let mut file = found.map_or_else(Self::default, |file| {
+            check(&file, loader);
+            file.value
+        });
+        let from_environment = |name| {
+            let token = std::env::var(name).ok();
+            let token = token.filter(|token| !token.trim().is_empty());
+            token.map(|token| Secret::from(token.trim()))
+        };
+        let Tokens { send, admin } = file.tokens;
+        file.tokens = Tokens {
+            send: send.or_else(|| from_environment("SHAPEWATCH_TOKEN")),
+            admin: admin.or_else(|| from_environment("SHAPEWATCH_ADMIN_TOKEN")),
+        };
+        file
+    }
+}
+
+fn check(file: &Located<DaemonFile>, loader: &mut Loader) {
+    let mut require = |holds: bool, key: &str, fix: &str| {
+        if !holds {
+            let problem = format!("`{key}` cannot have this value");
+            loader.report(file.origin.error(key, problem, fix));
+        }
+    };
+    require(!file.env.is_empty(), "env", "name one, as in `staging`");
+    require(file.max_tools > 0, "max_tools", "write 1 or more");
+    let Tokens { send, admin } = &file.tokens;
+    for (key, token) in [("tokens.send", send), ("tokens.admin", admin)] {
+        let usable = |token: &str| !token.is_empty() && token.chars().all(|c| c.is_ascii_graphic());
+        require(
+            token.as_ref().is_none_or(|token| usable(token.expose())),
+            key,
+            "use ASCII without spaces, as `openssl rand -hex 24` prints it",
+        );
+    }
+    for (name, tool) in &file.tools {
+        require(
+            tool.min_changed > 0,
+            &format!("tools.{name}.min_changed"),
+            "write 1 or more",
+        );
+        require(
+            (0.0..=1.0).contains(&tool.min_share),
+            &format!("tools.{name}.min_share"),
+            "write a share from 0 to 1, as in 0.05 for 5%",
+        );
+        require(
+            (MINUTE..=HOUR).contains(&tool.window),
+            &format!("tools.{name}.window"),
+            "write a duration from 1m to 1h",
+        );
+    }
+}
+
+fn contracts(folder: &Path, loader: &mut Loader) -> Vec<Contract> {
+    let found: Vec<Located<Contract>> = loader.folder(folder);
+    let mut first = BTreeMap::new();
+    for contract in &found {
+        if let Some(other) = first.insert((&contract.tool, &contract.env), &contract.origin) {
+            let problem = format!("{} already has a baseline at {other}", contract.tool);
+            let fix = "remove one, or give each its own `env`";
+            loader.report(contract.origin.error("tool", problem, fix));
+        }
+    }
+    found.into_iter().map(|contract| contract.value).collect()
+}

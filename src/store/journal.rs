@@ -1,0 +1,87 @@
+//! Tallies that are committed but not yet folded into their tools, and the batches' idempotency keys.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+
+use super::Db;
+use crate::params;
+use crate::time::{HOUR, Timestamp};
+
+pub(super) const TABLES: &str = "
+    CREATE TABLE journal (id ROW_ID, delta BLOB NOT NULL);
+    CREATE TABLE batches (hash BLOB PRIMARY KEY, at BIGINT NOT NULL);
+    CREATE INDEX batches_by_age ON batches (at);
+    CREATE TABLE ballast (data BLOB NOT NULL)";
+
+/// The most rows that one statement reads, which bounds the memory for a long journal.
+const RUN: i64 = 256;
+
+/// The hash of an idempotency key.
+pub type BatchKey = [u8; 16];
+
+/// Notes a batch, and says whether this is its first time.
+pub fn claim(db: &mut dyn Db, key: BatchKey, now: Timestamp) -> Result<bool> {
+    let sql = "INSERT INTO batches VALUES ($1, $2) ON CONFLICT DO NOTHING";
+    Ok(db.execute(sql, params![key.to_vec(), now])? == 1)
+}
+
+pub fn expire_batches(db: &mut dyn Db, now: Timestamp) -> Result<u64> {
+    db.execute("DELETE FROM batches WHERE at < $1", params![now - HOUR])
+}
+
+/// Writes as much as a large commit, to learn whether a store that failed has room again.
+pub fn add_ballast(db: &mut dyn Db) -> Result<u64> {
+    let ballast = vec![0_u8; 128 << 10];
+    db.execute("INSERT INTO ballast VALUES ($1)", params![ballast])
+}
+
+pub fn drop_ballast(db: &mut dyn Db) -> Result<u64> {
+    db.execute("DELETE FROM ballast", &[])
+}
+
+pub fn append(db: &mut dyn Db, delta: Vec<u8>) -> Result<u64> {
+    db.execute("INSERT INTO journal (delta) VALUES ($1)", params![delta])
+}
+
+/// Hands over each delta whose id is not in `seen`, and adds it.
+///
+/// Daemons commit out of order, so "everything after the last id" would miss rows.
+pub fn read_new(
+    db: &mut dyn Db,
+    seen: &mut BTreeSet<i64>,
+    mut each: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let rows = db.query("SELECT id FROM journal ORDER BY id", &[])?;
+    let mut ids: Vec<i64> = rows.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
+    ids.retain(|id| !seen.contains(id));
+    for run in runs(ids) {
+        let sql = "SELECT id, delta FROM journal WHERE id BETWEEN $1 AND $2 ORDER BY id";
+        for row in db.query(sql, params![*run.start(), *run.end()])? {
+            each(&row.get::<Vec<u8>>(1)?)?;
+            seen.insert(row.get(0)?);
+        }
+    }
+    Ok(())
+}
+
+pub fn delete(db: &mut dyn Db, ids: &BTreeSet<i64>) -> Result<()> {
+    for run in runs(ids.iter().copied()) {
+        let sql = "DELETE FROM journal WHERE id BETWEEN $1 AND $2";
+        db.execute(sql, params![*run.start(), *run.end()])?;
+    }
+    Ok(())
+}
+
+/// Ascending ids as ranges without gaps.
+fn runs(ids: impl IntoIterator<Item = i64>) -> Vec<RangeInclusive<i64>> {
+    let mut runs: Vec<RangeInclusive<i64>> = Vec::new();
+    for id in ids {
+        match runs.last_mut() {
+            Some(run) if id == run.end() + 1 && id - run.start() < RUN => *run = *run.start()..=id,
+            _ => runs.push(id..=id),
+        }
+    }
+    runs
+}

@@ -1,0 +1,56 @@
+//! The tables, and bringing an older store up to date.
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::{Backend, Db, events, journal, tools};
+use crate::{clock, params};
+
+/// Raised only by a change that older versions could misread. They then refuse the store.
+pub const FORMAT: i64 = 1;
+
+/// Each runs once, in this order, and only adds, so that daemons of two versions can share a store.
+///
+/// Columns are `BIGINT`, `TEXT`, `BLOB` or `ROW_ID`, a primary key that counts up.
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("meta", META),
+    ("journal", journal::TABLES),
+    ("tools", tools::TABLES),
+    ("events", events::TABLES),
+];
+
+const META: &str = "CREATE TABLE meta (secret BLOB NOT NULL, generation BIGINT NOT NULL)";
+
+const APPLIED: &str =
+    "CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY, at BIGINT NOT NULL)";
+
+pub fn migrate(db: &mut dyn Db, backend: &dyn Backend) -> Result<()> {
+    backend.prepare(db)?;
+    db.execute(APPLIED, &[])?;
+    for &(name, statements) in MIGRATIONS {
+        let record = "INSERT INTO migrations VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        if db.execute(record, params![name, clock::now()])? == 1 {
+            for statement in statements.split(';').filter(|s| !s.trim().is_empty()) {
+                db.execute(&backend.dialect(statement), &[])?;
+            }
+        }
+    }
+    if db.query("SELECT generation FROM meta", &[])?.is_empty() {
+        db.execute("INSERT INTO meta VALUES ($1, 0)", params![new_secret()?])?;
+    }
+    Ok(())
+}
+
+pub fn check_format(found: i64) -> Result<()> {
+    ensure!(
+        found <= FORMAT,
+        "it was written by a newer version of shapewatch (format {found}; this one reads {FORMAT}) \
+         and is left as it is\n  fix: upgrade shapewatch"
+    );
+    Ok(())
+}
+
+fn new_secret() -> Result<Vec<u8>> {
+    let mut secret = vec![0; 32];
+    getrandom::fill(&mut secret).map_err(|error| anyhow!("no random bytes: {error}"))?;
+    Ok(secret)
+}
