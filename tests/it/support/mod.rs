@@ -2,8 +2,8 @@
 
 mod binary;
 mod daemon;
-mod mailbox;
 mod database;
+mod mailbox;
 mod receiver;
 
 use std::time::{Duration, Instant};
