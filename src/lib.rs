@@ -4,6 +4,7 @@
 //! with `probe`; `store` keeps it; `alert` and `server` tell people. See docs/architecture.md.
 
 pub mod alert;
+pub mod auth;
 pub mod chaos;
 pub mod cli;
 pub mod clock;

@@ -32,3 +32,18 @@ pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }
+
+/// A response's whole body, unless it passes `limit` bytes.
+pub async fn body(mut response: reqwest::Response, limit: usize) -> anyhow::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    let broken = |error| anyhow::anyhow!(describe(error));
+    while let Some(chunk) = response.chunk().await.map_err(broken)? {
+        body.extend_from_slice(&chunk);
+        anyhow::ensure!(
+            body.len() <= limit,
+            "the response is over {} MiB",
+            limit >> 20
+        );
+    }
+    Ok(body)
+}

@@ -1,1 +1,23 @@
 //! The Model Context Protocol, once, for probes, proxies, chaos and trials.
+//!
+//! It has two eras. The legacy one opens with an `initialize` handshake and may keep a session.
+//! The modern one has neither: each request says its version in `_meta`.
+
+mod client;
+mod headers;
+mod http;
+mod message;
+mod payload;
+mod stdio;
+
+pub use client::{Client, Endpoint, Error, Server};
+pub use headers::routing_headers;
+pub use message::{MAX_MESSAGE, Message, RpcError, Tool, lines};
+pub use payload::{Payload, edit_payload, payload};
+
+/// The modern era's version.
+pub const MODERN: &str = "2026-07-28";
+/// The last version of the legacy era.
+pub const LEGACY: &str = "2025-11-25";
+/// Where in `params._meta` a modern request has its version.
+pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
