@@ -4,6 +4,7 @@
 
 pub mod client;
 pub mod output;
+pub mod tap;
 
 mod completions;
 
@@ -24,6 +25,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a stdio MCP server and watch what its tools answer
+    Tap(tap::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -31,6 +34,7 @@ enum Command {
 impl Command {
     fn run(self) -> Outcome {
         match self {
+            Self::Tap(args) => tap::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

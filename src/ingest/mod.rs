@@ -1,3 +1,4 @@
 //! Outside formats, read into observations.
 
+pub mod arguments;
 pub mod route;

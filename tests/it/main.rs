@@ -5,6 +5,7 @@ pub mod support;
 mod cli;
 mod config;
 mod paths;
+mod proxy;
 mod routes;
 mod select;
 mod sse;

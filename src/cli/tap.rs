@@ -1,0 +1,86 @@
+//! `shapewatch tap`: watches a stdio MCP server from between it and its client.
+
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::Method;
+use tokio_util::sync::CancellationToken;
+
+use super::Outcome;
+use super::client::Remote;
+use crate::proxy::stdio::{self, Attached, Uplink};
+
+/// Clients kill a server that takes about two seconds to exit.
+const FLUSH: Duration = Duration::from_millis(1500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    remote: Remote,
+    /// The environment of the calls [default: the daemon's]
+    #[arg(long, env = "SHAPEWATCH_ENV")]
+    env: Option<String>,
+    /// The agent that makes the calls
+    #[arg(long, value_name = "NAME", env = "SHAPEWATCH_AGENT")]
+    agent: Option<String>,
+    /// Put before each tool's name, to keep two servers with the same tools apart
+    #[arg(
+        long,
+        value_name = "TEXT",
+        default_value = "",
+        hide_default_value = true
+    )]
+    prefix: String,
+    /// The server's command
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> Outcome {
+    super::start_logging();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let status = runtime.block_on(tap(args))?;
+    exit_like(status)
+}
+
+async fn tap(args: Args) -> anyhow::Result<ExitStatus> {
+    let uplink = Arc::new(Uplink::new(
+        args.env.as_deref(),
+        args.agent.as_deref(),
+        &args.prefix,
+    ));
+    let stop = CancellationToken::new();
+    let sending = tokio::spawn(send(uplink.clone(), args.remote, stop.clone()));
+    let mut server = Command::new(&args.command[0]);
+    server.args(&args.command[1..]);
+    let status = (stdio::relay(server, Attached::Tap(uplink)).await)
+        .with_context(|| format!("cannot run {}", args.command[0].display()))?;
+    stop.cancel();
+    let _ = tokio::time::timeout(FLUSH, sending).await;
+    Ok(status)
+}
+
+async fn send(uplink: Arc<Uplink>, remote: Remote, stop: CancellationToken) {
+    match remote.request(Method::POST, &["v1", "calls"]) {
+        Ok(post) => uplink.run(post, &stop).await,
+        Err(error) => tracing::warn!("shapewatch tap watches nothing: {error:#}"),
+    }
+}
+
+/// Ends this process as the server ended: with its exit code, or by its signal.
+pub fn exit_like(status: ExitStatus) -> ! {
+    if let Some(signal) = status.signal() {
+        let _ = signal_hook::low_level::emulate_default_handler(signal);
+    }
+    std::process::exit(
+        status
+            .code()
+            .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
+    )
+}

@@ -1,0 +1,65 @@
+//! Accepts clients' connections and serves them until told to stop.
+
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Proxy, Reset};
+
+const DRAIN: Duration = Duration::from_secs(5);
+/// How long a new connection may stay silent.
+const FIRST_BYTE: Duration = Duration::from_secs(60);
+
+impl Proxy {
+    /// Serves until `stop`, then gives the calls in flight five seconds to end.
+    pub async fn serve(self, mut listener: TcpListener, stop: CancellationToken) {
+        let (proxy, connections) = (Arc::new(self), TaskTracker::new());
+        let abandon = CancellationToken::new();
+        let _abandon_on_return = abandon.clone().drop_guard();
+        loop {
+            // Unlike the listener's own, this `accept` waits out a shortage of file descriptors.
+            let accepting = axum::serve::Listener::accept(&mut listener);
+            let Some((stream, _)) = stop.run_until_cancelled(accepting).await else {
+                break;
+            };
+            let serving = proxy.clone().connection(stream, stop.child_token());
+            connections.spawn(abandon.child_token().run_until_cancelled_owned(serving));
+        }
+        drop(listener);
+        connections.close();
+        let _ = tokio::time::timeout(DRAIN, connections.wait()).await;
+    }
+
+    async fn connection(self: Arc<Self>, stream: TcpStream, stop: CancellationToken) {
+        let _ = stream.set_nodelay(true);
+        let spoke = tokio::time::timeout(FIRST_BYTE, stream.readable());
+        if !matches!(stop.run_until_cancelled(spoke).await, Some(Ok(_))) {
+            return;
+        }
+        let service = service_fn(|request| Box::pin(self.handle(request)));
+        let mut connection = http1::Builder::new()
+            .auto_date_header(false)
+            .serve_connection(TokioIo::new(stream), service)
+            .with_upgrades();
+        let outcome = match stop.run_until_cancelled(&mut connection).await {
+            Some(outcome) => outcome,
+            None => {
+                std::pin::Pin::new(&mut connection).graceful_shutdown();
+                (&mut connection).await
+            }
+        };
+        if let Err(error) = outcome
+            && error.source().is_some_and(|cause| cause.is::<Reset>())
+            && let Some(parts) = connection.into_parts()
+        {
+            let _ = parts.io.inner().set_zero_linger();
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Passes bytes on as they come, and reads tool calls out of them on the side.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read, Write};
+use std::sync::Arc;
+use std::thread;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::{Pipes, Uplink};
+use crate::proxy::rpc::Message;
+use crate::proxy::{Call, MAX_BODY};
+
+/// Cancelled calls are never answered, so the oldest are forgotten past this many.
+const MAX_PENDING: usize = 4096;
+
+/// Returns when the server's output ends.
+pub(super) fn run(mut pipes: Pipes, uplink: &Uplink) {
+    let pending = Arc::new(Mutex::new(VecDeque::<(Call, Instant)>::new()));
+    let asked = pending.clone();
+    thread::spawn(move || {
+        let mut lines = Lines::default();
+        each_chunk(pipes.input, |chunk| {
+            // Noted first, or the reply could overtake the note.
+            lines.push(chunk, |line| {
+                if let Some(call) = line.and_then(Call::of_mcp).filter(|call| call.watched) {
+                    let mut asked = asked.lock();
+                    if asked.len() == MAX_PENDING {
+                        asked.pop_front();
+                    }
+                    asked.push_back((call, Instant::now()));
+                }
+            });
+            pipes.to_server.write_all(chunk)
+        })
+    });
+    let mut lines = Lines::default();
+    let _ = each_chunk(pipes.from_server, |chunk| {
+        pipes.output.write_all(chunk)?;
+        lines.push(chunk, |line| {
+            let Some(line) = line else {
+                return uplink.lost();
+            };
+            if let Some(message) = Message::read(line)
+                && let Some((call, started)) = take_answered(&pending, &message)
+                && let Some(output) = message.output()
+            {
+                uplink.record(&call, output, started.elapsed());
+            }
+        });
+        Ok(())
+    });
+}
+
+fn take_answered(
+    pending: &Mutex<VecDeque<(Call, Instant)>>,
+    message: &Message,
+) -> Option<(Call, Instant)> {
+    // The server's own requests have ids too, from a separate series.
+    let id = message.id.as_ref().filter(|_| message.method.is_empty())?;
+    let mut pending = pending.lock();
+    let at = pending
+        .iter()
+        .rposition(|(call, _)| call.rpc_id() == Some(id))?;
+    pending.remove(at)
+}
+
+fn each_chunk(
+    mut from: impl Read,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        match from.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Ok(length) => take(&buffer[..length])?,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// Cuts chunks into lines, copying only a line that spans chunks.
+#[derive(Default)]
+struct Lines {
+    start: Vec<u8>,
+    too_long: bool,
+}
+
+impl Lines {
+    /// Calls `take` for each line that `chunk` ends: with `None` if it is too long to hold.
+    fn push(&mut self, mut chunk: &[u8], mut take: impl FnMut(Option<&[u8]>)) {
+        while let Some(end) = memchr::memchr(b'\n', chunk) {
+            if self.start.is_empty() && !self.too_long {
+                take(Some(&chunk[..end]));
+            } else {
+                self.hold(&chunk[..end]);
+                take((!self.too_long).then_some(&self.start));
+                self.start.clear();
+                self.start.shrink_to(1 << 20);
+                self.too_long = false;
+            }
+            chunk = &chunk[end + 1..];
+        }
+        self.hold(chunk);
+    }
+
+    fn hold(&mut self, part: &[u8]) {
+        self.too_long |= self.start.len() + part.len() > MAX_BODY;
+        if !self.too_long {
+            self.start.extend_from_slice(part);
+        }
+    }
+}
