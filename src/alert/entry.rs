@@ -38,6 +38,20 @@ pub struct Entry {
     pub note: Option<String>,
 }
 
+/// How delivery to one sink stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SinkStatus {
+    pub name: String,
+    /// `webhook`, `email` and so on.
+    pub kind: String,
+    /// Alerts that wait for a retry, for a digest, or for a silence or flapping to end.
+    pub pending: u64,
+    pub pending_since: Option<Timestamp>,
+    pub last_delivered: Option<Timestamp>,
+    /// Why alerts are not getting through.
+    pub error: Option<String>,
+}
+
 impl Entry {
     pub fn new(sink: &str, event: Event) -> Self {
         Self {

@@ -1,8 +1,9 @@
 //! Tells people about incidents: who hears what, when, in which words, and over which service.
 //!
-//! Only `sink` does I/O. The rest takes time as an argument, and `server::alerts` drives it.
+//! Only `sink` and `log` do I/O. The rest takes time as an argument, and `server::alerts` drives it.
 
 mod entry;
+mod log;
 mod message;
 mod mute;
 mod queue;
@@ -11,7 +12,8 @@ mod sink;
 mod thread;
 mod wording;
 
-pub use entry::{Entry, State};
+pub use entry::{Entry, SinkStatus, State};
+pub use log::log;
 pub use message::{Alert, Message};
 pub use mute::{Ack, Mutes, Silence};
 pub use queue::Queue;

@@ -6,6 +6,7 @@ pub mod client;
 pub mod output;
 pub mod tap;
 
+mod alert;
 mod completions;
 
 use std::io::{self, IsTerminal, Write};
@@ -27,6 +28,9 @@ struct Cli {
 enum Command {
     /// Run a stdio MCP server and watch what its tools answer
     Tap(tap::Args),
+    /// Try the sinks in alerts/
+    #[command(subcommand)]
+    Alert(alert::Command),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -35,6 +39,7 @@ impl Command {
     fn run(self) -> Outcome {
         match self {
             Self::Tap(args) => tap::run(args),
+            Self::Alert(command) => alert::run(command),
             Self::Completions(args) => completions::run(args),
         }
     }

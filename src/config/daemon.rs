@@ -8,6 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{ConfigErrors, Loader, Located, Secret};
+use crate::alert::{self, Route};
 use crate::drift::{Contract, Settings, ToolSettings};
 use crate::time::{HOUR, MINUTE};
 
@@ -57,6 +58,7 @@ pub struct Tls {
 pub struct Config {
     pub file: DaemonFile,
     pub contracts: Vec<Contract>,
+    pub alerts: Vec<Route>,
 }
 
 impl Default for DaemonFile {
@@ -84,7 +86,8 @@ fn web_address<'de, D: serde::Deserializer<'de>>(text: D) -> Result<Option<Url>,
 impl Config {
     /// Reads every file in `folder`, where the empty path is the working directory.
     pub fn load(folder: &Path, mut loader: Loader) -> Result<Self, ConfigErrors> {
-        let config = Self::detection_only(folder, &mut loader);
+        let mut config = Self::detection_only(folder, &mut loader);
+        config.alerts = alert::load(&mut loader, &folder.join("alerts"));
         loader.finish(config)
     }
 
@@ -93,6 +96,7 @@ impl Config {
         Self {
             file: DaemonFile::load(&folder.join(FILE), loader),
             contracts: contracts(&folder.join("baselines"), loader),
+            ..Self::default()
         }
     }
 

@@ -4,6 +4,8 @@
 
 pub mod events;
 pub mod journal;
+pub mod mutes;
+pub mod outbox;
 pub mod tools;
 pub mod transfer;
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Backend, Db, events, journal, tools};
+use super::{Backend, Db, events, journal, mutes, outbox, tools};
 use crate::{clock, params};
 
 /// Raised only by a change that older versions could misread. They then refuse the store.
@@ -16,6 +16,8 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("journal", journal::TABLES),
     ("tools", tools::TABLES),
     ("events", events::TABLES),
+    ("outbox", outbox::TABLES),
+    ("mutes", mutes::TABLES),
 ];
 
 const META: &str = "CREATE TABLE meta (secret BLOB NOT NULL, generation BIGINT NOT NULL)";

@@ -2,6 +2,8 @@
 
 pub mod support;
 
+mod alerts;
+
 mod cli;
 mod config;
 mod paths;

@@ -1,6 +1,5 @@
 //! Sends mail over SMTP, with a text part and an HTML part.
 
-use std::net::IpAddr;
 use std::path::PathBuf;
 
 use lettre::message::{Mailbox, MultiPart};
@@ -17,6 +16,7 @@ use url::Url;
 use super::{Attempt, Failure, Flaw, Habits, Retry, Sink, TIMEOUT};
 use crate::alert::{Message, Wording};
 use crate::config::Secret;
+use crate::net;
 use crate::time::MINUTE;
 
 /// One or more mailboxes.
@@ -46,7 +46,7 @@ impl Email {
             let fix = "remove the part from `?` on, and set `starttls: true` if you meant that";
             return Err(Flaw::new("smtp", "takes no options", fix));
         }
-        let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let is_local = net::is_loopback(host);
         let (tls, port) = match (url.scheme(), self.starttls.unwrap_or(!is_local)) {
             ("smtps", _) => (Tls::Wrapper(self.tls(host)?), 465),
             ("smtp", true) => (Tls::Required(self.tls(host)?), 587),
@@ -63,7 +63,7 @@ impl Email {
     }
 
     fn tls(&self, host: &str) -> Result<TlsParameters, Flaw> {
-        crate::net::install_tls();
+        net::install_tls();
         let fix = "name a readable PEM file of certificates";
         let flaw = Flaw::new("ca", "gives no certificate to trust", fix);
         let mut parameters = TlsParameters::builder(host.into());
