@@ -5,6 +5,7 @@
 
 pub mod alert;
 pub mod auth;
+pub mod baseline;
 pub mod chaos;
 pub mod cli;
 pub mod clock;

@@ -7,7 +7,9 @@ pub mod output;
 pub mod tap;
 
 mod alert;
+mod baseline;
 mod completions;
+mod probe;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -28,6 +30,12 @@ struct Cli {
 enum Command {
     /// Run a stdio MCP server and watch what its tools answer
     Tap(tap::Args),
+    /// Run or draft contract probes
+    #[command(subcommand)]
+    Probe(probe::Command),
+    /// Keep what is normal for each tool in baselines/
+    #[command(subcommand)]
+    Baseline(baseline::Command),
     /// Try the sinks in alerts/
     #[command(subcommand)]
     Alert(alert::Command),
@@ -39,6 +47,8 @@ impl Command {
     fn run(self) -> Outcome {
         match self {
             Self::Tap(args) => tap::run(args),
+            Self::Probe(command) => probe::run(command),
+            Self::Baseline(command) => baseline::run(command),
             Self::Alert(command) => alert::run(command),
             Self::Completions(args) => completions::run(args),
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,6 +11,7 @@ use url::Url;
 use super::{ConfigErrors, Loader, Located, Secret};
 use crate::alert::{self, Route};
 use crate::drift::{Contract, Settings, ToolSettings};
+use crate::probe::{self, Probe};
 use crate::time::{HOUR, MINUTE};
 
 pub const FILE: &str = "shapewatch.yaml";
@@ -58,6 +60,7 @@ pub struct Tls {
 pub struct Config {
     pub file: DaemonFile,
     pub contracts: Vec<Contract>,
+    pub probes: Vec<Arc<Probe>>,
     pub alerts: Vec<Route>,
 }
 
@@ -87,6 +90,7 @@ impl Config {
     /// Reads every file in `folder`, where the empty path is the working directory.
     pub fn load(folder: &Path, mut loader: Loader) -> Result<Self, ConfigErrors> {
         let mut config = Self::detection_only(folder, &mut loader);
+        config.probes = probe::load(&mut loader, &folder.join("probes"), &config.file.env);
         config.alerts = alert::load(&mut loader, &folder.join("alerts"));
         loader.finish(config)
     }
@@ -106,6 +110,7 @@ impl Config {
             env: self.file.env.clone(),
             tools: self.file.tools.clone(),
             contracts: self.contracts.clone(),
+            probed: probe::required_paths(&self.probes),
             max_tools: self.file.max_tools,
             secret,
             ..Settings::default()

@@ -7,6 +7,9 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::Secret;
+use super::variables::conceal;
+
 pub(super) const FIX: &str = "\n  fix: ";
 
 /// One mistake in a config file. It never quotes a secret.
@@ -40,10 +43,22 @@ pub fn mistake(problem: impl fmt::Display, fix: impl fmt::Display) -> String {
 pub struct Origin {
     pub file: PathBuf,
     pub line: usize,
+    /// Changes when the definition does, but not with its comments or its place in the file.
+    pub digest: [u8; 32],
     pub(super) keys: Vec<(String, usize)>,
+    /// Each value that variables went into, and how it was written.
+    pub(super) expanded: Vec<(Secret, String)>,
 }
 
 impl Origin {
+    /// Puts `${VARIABLE}` back wherever `text` quotes a value that was made from one.
+    pub fn conceal(&self, text: &str) -> String {
+        let hide = |text: String, (value, written): &(Secret, String)| {
+            conceal(&text, value.expose(), written)
+        };
+        self.expanded.iter().fold(text.into(), hide)
+    }
+
     /// A mistake at `key` (as in `http.url` or `steps.0.name`), else at the definition's start.
     pub fn error(&self, key: &str, problem: impl ToString, fix: impl ToString) -> ConfigError {
         let found = self.keys.iter().find(|(name, _)| name == key);

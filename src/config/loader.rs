@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::node::{self, Content, Node};
 use super::read::{Mistake, read};
 use super::variables::Variables;
-use super::{ConfigError, ConfigErrors, Located, Origin};
+use super::{ConfigError, ConfigErrors, Located};
 
 /// Each mistake costs one more reading of its definition.
 const MOST_MISTAKES: usize = 50;
@@ -83,7 +83,7 @@ impl Loader {
         }
     }
 
-    /// Adds a mistake that shows only after reading: see [`Origin::error`].
+    /// Adds a mistake that shows only after reading: see [`super::Origin::error`].
     pub fn report(&mut self, error: ConfigError) {
         self.errors.push(error);
     }
@@ -123,9 +123,7 @@ impl Loader {
                 Err(mistake) => mistake,
                 Ok(_) if self.errors.len() > errors_before => break,
                 Ok(value) => {
-                    let (file, line, mut keys) = (file.into(), node.line, Vec::new());
-                    node.key_lines("", &mut keys);
-                    let origin = Origin { file, line, keys };
+                    let origin = node.origin(file);
                     return Some(Located { value, origin });
                 }
             };

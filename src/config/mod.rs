@@ -16,3 +16,4 @@ pub use daemon::Config;
 pub use error::{ConfigError, ConfigErrors, Located, Origin, mistake};
 pub use loader::{Loader, read_text, yaml_files};
 pub use secret::Secret;
+pub use variables::literal;

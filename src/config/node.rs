@@ -2,11 +2,13 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::path::Path;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
+use super::Origin;
 use super::variables::{Variables, hide_braces, restore_braces};
 
 pub struct Node {
@@ -113,8 +115,25 @@ impl Node {
         [self].into_iter().chain(below).collect()
     }
 
+    pub fn origin(&self, file: &Path) -> Origin {
+        let mut keys = Vec::new();
+        self.key_lines("", &mut keys);
+        let nodes = self.descendants();
+        let scalars = nodes.iter().filter_map(|node| node.scalar());
+        let expanded = scalars.filter_map(|s| Some((s.text.as_str().into(), s.template.clone()?)));
+        let names = keys.iter().map(|(name, _)| name.as_str());
+        let words: Vec<_> = names.chain(nodes.iter().map(|node| node.text())).collect();
+        Origin {
+            file: file.into(),
+            line: self.line,
+            digest: blake3::hash(words.join("\0").as_bytes()).into(),
+            expanded: expanded.collect(),
+            keys,
+        }
+    }
+
     /// Adds the line of every key and list item below, named as in `steps.0.name`.
-    pub fn key_lines(&self, prefix: &str, lines: &mut Vec<(String, usize)>) {
+    fn key_lines(&self, prefix: &str, lines: &mut Vec<(String, usize)>) {
         let mut add = |name: &dyn fmt::Display, line, node: &Self| {
             lines.push((format!("{prefix}{name}"), line));
             node.key_lines(&format!("{prefix}{name}."), lines);

@@ -10,6 +10,7 @@ use serde::de::{self, DeserializeSeed, Expected, IntoDeserializer, Unexpected, V
 
 use super::error::FIX;
 use super::node::{Content, Node};
+use super::variables::conceal;
 
 #[derive(Debug, Default, thiserror::Error)]
 #[error("{problem}")]
@@ -62,19 +63,6 @@ impl Mistake {
         }
         self.key = self.key.or(key.map(|key| key.text().into()));
         self
-    }
-}
-
-/// Puts `template` where a message quotes `value`. A short one counts only inside quotes,
-/// since it is as likely to be part of the message's own words.
-fn conceal(message: &str, value: &str, template: &str) -> String {
-    let quoted = format!("`{template}`");
-    let message = message
-        .replace(&format!("{value:?}"), &quoted)
-        .replace(&format!("`{value}`"), &quoted);
-    match value.len() {
-        0..6 => message,
-        _ => message.replace(value, template),
     }
 }
 

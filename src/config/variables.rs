@@ -16,6 +16,11 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$\{([A-Za-z_][A-Za-z0-9_]*(?::-[^{}\n]*)?)\}").expect("a valid pattern")
 });
 
+/// Spells `text` for a file, so that the loader takes none of it for a variable.
+pub fn literal(text: &str) -> String {
+    text.replace("${", "$${")
+}
+
 pub fn hide_braces(yaml: &str) -> String {
     let hidden = format!("$${OPEN}${{1}}{CLOSE}");
     REFERENCE.replace_all(yaml, hidden).into_owned()
@@ -23,6 +28,19 @@ pub fn hide_braces(yaml: &str) -> String {
 
 pub fn restore_braces(text: &str) -> String {
     text.replace(OPEN, "{").replace(CLOSE, "}")
+}
+
+/// Puts `template` where a message quotes `value`. A short one counts only inside quotes,
+/// since it is as likely to be part of the message's own words.
+pub fn conceal(message: &str, value: &str, template: &str) -> String {
+    let quoted = format!("`{template}`");
+    let message = message
+        .replace(&format!("{value:?}"), &quoted)
+        .replace(&format!("`{value}`"), &quoted);
+    match value.len() {
+        0..6 => message,
+        _ => message.replace(value, template),
+    }
 }
 
 /// Values that outrank the environment's.

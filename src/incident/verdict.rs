@@ -1,5 +1,7 @@
 //! What a probe found, as incidents consume it.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -33,4 +35,10 @@ pub struct ProbeStatus {
     pub outcome: ProbeOutcome,
     /// Each names a path, what was expected and the type found. Never a value or a secret.
     pub failures: Vec<String>,
+}
+
+impl fmt::Display for ProbeOutcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }

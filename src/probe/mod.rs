@@ -1,1 +1,33 @@
 //! Contract probes: definitions, schedule, transports and assertions.
+//!
+//! A probe's response is judged here and then dropped. What leaves is a verdict, whose failures
+//! name paths, expectations and types, and never a response's value or a secret.
+
+mod compare;
+mod declared;
+mod definition;
+mod expect;
+mod fields;
+mod junit;
+mod narrowing;
+mod operand;
+mod rule;
+mod run;
+mod schedule;
+mod scheduler;
+mod schema;
+mod suggest;
+mod target;
+
+pub use declared::Declarations;
+pub use definition::{Definition, Probe, load, required_paths};
+pub use junit::junit;
+pub use run::{Effort, Run};
+pub use schedule::{Crontab, Schedule};
+pub use scheduler::{Earlier, Host, Scheduler};
+pub use suggest::suggest;
+
+/// The header that marks a probe's request, so that a proxy keeps it out of the tallies.
+pub const HEADER: &str = "shapewatch-probe";
+/// The key in `params._meta` that does the same for an MCP call, which may have no headers.
+pub const META_KEY: &str = "shapewatch/probe";

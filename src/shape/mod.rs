@@ -1,5 +1,7 @@
 //! Turns a response's bytes into paths, types and a fingerprint.
 
+pub mod json_schema;
+
 mod path;
 mod select;
 mod types;

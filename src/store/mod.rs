@@ -6,6 +6,7 @@ pub mod events;
 pub mod journal;
 pub mod mutes;
 pub mod outbox;
+pub mod probes;
 pub mod tools;
 pub mod transfer;
 

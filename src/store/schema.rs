@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Backend, Db, events, journal, mutes, outbox, tools};
+use super::{Backend, Db, events, journal, mutes, outbox, probes, tools};
 use crate::{clock, params};
 
 /// Raised only by a change that older versions could misread. They then refuse the store.
@@ -18,6 +18,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("events", events::TABLES),
     ("outbox", outbox::TABLES),
     ("mutes", mutes::TABLES),
+    ("probes", probes::TABLES),
 ];
 
 const META: &str = "CREATE TABLE meta (secret BLOB NOT NULL, generation BIGINT NOT NULL)";

@@ -4,9 +4,11 @@ pub mod support;
 
 mod alerts;
 
+mod baselines;
 mod cli;
 mod config;
 mod paths;
+mod probes;
 mod proxy;
 mod routes;
 mod select;

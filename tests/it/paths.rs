@@ -18,7 +18,7 @@ fn a_path_reads_back_as_it_is_written() {
 fn any_key_survives_being_written_and_read() {
     let mut random = fastrand::Rng::with_seed(1);
     let alphabet: Vec<char> = "a1_-.*[]\"\\$() \n\u{1b}\u{9b}é😀".chars().collect();
-    for _ in 0..5000 {
+    for _ in 0..crate::support::rounds(5000) {
         let key: String = (0..random.usize(..6))
             .map(|_| alphabet[random.usize(..alphabet.len())])
             .collect();

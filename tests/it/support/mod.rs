@@ -44,3 +44,8 @@ pub async fn serve(router: axum::Router) -> String {
     tokio::spawn(async { axum::serve(listener, router).await });
     url
 }
+
+/// How many cases a randomised test tries. Set `SHAPEWATCH_ROUNDS` for a longer pass.
+pub fn rounds(usual: usize) -> usize {
+    std::env::var("SHAPEWATCH_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
+}

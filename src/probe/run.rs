@@ -1,0 +1,232 @@
+//! One run of one probe: call, check, and repeat for each sample.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Probe;
+use super::expect::Findings;
+use super::schema::Schema;
+use super::target::{Http, Mcp, Target};
+use crate::drift::Contract;
+use crate::incident::{ProbeOutcome, ProbeStatus};
+use crate::mcp::{self, Client, Payload, Tool};
+use crate::{clock, net};
+
+/// Ten calls all miss a rollout to half of the traffic once in a thousand times.
+const THOROUGH_SAMPLES: u32 = 10;
+const MOST_FAILURES: usize = 20;
+const MOST_BYTES: usize = 32 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    /// As many calls as the probe's `samples`.
+    Usual,
+    /// At least ten calls: there is reason to expect a failure.
+    Thorough,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Run {
+    #[serde(flatten)]
+    pub status: ProbeStatus,
+    pub tool: String,
+    pub env: String,
+    /// The calls that were answered. A run ends at its first failure.
+    pub samples: u32,
+    /// The slowest answer.
+    pub latency_ms: Option<f64>,
+    /// How many answers each variant of `any_of` passed.
+    pub variants: BTreeMap<String, u32>,
+    /// The server's `tools/list`, if the probe watches it.
+    #[serde(skip)]
+    pub listing: Option<Vec<Tool>>,
+}
+
+/// Why a run ended early.
+enum Stop {
+    Failed(Vec<String>),
+    Unreachable(String),
+}
+
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unreachable(format!("{error:#}"))
+    }
+}
+
+impl From<mcp::Error> for Stop {
+    fn from(error: mcp::Error) -> Self {
+        Self::Unreachable(error.to_string())
+    }
+}
+
+fn failed(why: impl Into<String>) -> Stop {
+    Stop::Failed(vec![why.into()])
+}
+
+impl Probe {
+    /// Without a `baseline`, a demand to match it has nothing to break.
+    pub async fn run(&self, effort: Effort, baseline: Option<&Contract>) -> Run {
+        let mut runner = Runner {
+            probe: self,
+            baseline,
+            samples: match effort {
+                Effort::Usual => self.samples,
+                Effort::Thorough => self.samples.max(THOROUGH_SAMPLES),
+            },
+            run: Run::new(self),
+        };
+        let ended = match &self.target {
+            Target::Http(http) => runner.http(http).await,
+            Target::Mcp(mcp) => runner.mcp(mcp).await,
+        };
+        let (outcome, failures) = match ended {
+            Ok(()) => (ProbeOutcome::Passed, Vec::new()),
+            Err(Stop::Failed(failures)) => (ProbeOutcome::Failed, failures),
+            Err(Stop::Unreachable(why)) => (ProbeOutcome::Unreachable, vec![why]),
+        };
+        let mut run = runner.run;
+        let shown = failures.iter().take(MOST_FAILURES);
+        run.status.failures = shown.map(|why| self.origin.conceal(why)).collect();
+        if let more @ 1.. = failures.len().saturating_sub(MOST_FAILURES) {
+            run.status.failures.push(format!("and {more} more"));
+        }
+        (run.status.outcome, run.status.at) = (outcome, clock::now());
+        run
+    }
+}
+
+impl Run {
+    fn new(probe: &Probe) -> Self {
+        Self {
+            status: ProbeStatus {
+                name: probe.name.clone(),
+                at: clock::now(),
+                outcome: ProbeOutcome::Passed,
+                failures: Vec::new(),
+            },
+            tool: probe.key.tool.to_string(),
+            env: probe.key.env.to_string(),
+            samples: 0,
+            latency_ms: None,
+            variants: BTreeMap::new(),
+            listing: None,
+        }
+    }
+}
+
+struct Runner<'a> {
+    probe: &'a Probe,
+    baseline: Option<&'a Contract>,
+    samples: u32,
+    run: Run,
+}
+
+impl Runner<'_> {
+    async fn http(&mut self, http: &Http) -> Result<(), Stop> {
+        let statuses = &self.probe.expect.status;
+        for _ in 0..self.samples {
+            // A token is fetched first, so that its time is not the tool's.
+            self.in_time(http.sender.headers()).await??;
+            let start = Instant::now();
+            let answer = async {
+                let response = http.sender.send(|client| http.request(client)).await?;
+                anyhow::Ok((response.status(), net::body(response, MOST_BYTES).await?))
+            };
+            let (status, body) = self.in_time(answer).await??;
+            let latency = self.answered(start);
+            match (statuses.failure(status), status.as_u16()) {
+                (None, _) => self.check(&body, latency, Vec::new())?,
+                // A gateway or a rate limiter answered, and the tool did not.
+                (Some(why), 429 | 502..=504) if statuses.0.is_empty() => {
+                    return Err(Stop::Unreachable(why));
+                }
+                (Some(why), _) => return Err(failed(why)),
+            }
+        }
+        Ok(())
+    }
+
+    async fn mcp(&mut self, mcp: &Mcp) -> Result<(), Stop> {
+        let mut client = self.in_time(mcp.server.connect()).await??;
+        let ended = self.session(mcp, &mut client).await;
+        client.close().await;
+        ended
+    }
+
+    async fn session(&mut self, mcp: &Mcp, client: &mut Client<'_>) -> Result<(), Stop> {
+        let tools = self.in_time(client.list_tools()).await??;
+        self.run.listing = mcp.watch_tools.then(|| tools.clone());
+        let Some(name) = &mcp.call else {
+            return Ok(());
+        };
+        let tool = tools.iter().find(|tool| tool.name == *name);
+        let tool = tool.ok_or_else(|| failed(format!("tools/list has no tool {name:?}")))?;
+        let schema = tool.output_schema.as_ref().map(Schema::new).transpose();
+        let schema = schema.map_err(|_| failed("the tool's outputSchema is no usable schema"))?;
+        let call =
+            json!({"name": name, "arguments": mcp.arguments, "_meta": {super::META_KEY: true}});
+        for _ in 0..self.samples {
+            let start = Instant::now();
+            let result = match self
+                .in_time(client.request("tools/call", call.clone()))
+                .await?
+            {
+                Err(refusal @ mcp::Error::Rpc(_)) => return Err(failed(refusal.to_string())),
+                result => result?,
+            };
+            let latency = self.answered(start);
+            let undeclared = match (&schema, result.get("structuredContent")) {
+                (None, _) => Vec::new(),
+                (Some(schema), Some(output)) => schema.failures(output, "the tool's outputSchema"),
+                (Some(_), None) => vec![
+                    "structuredContent: expected by the tool's outputSchema, but it is missing"
+                        .into(),
+                ],
+            };
+            match mcp::payload(&result.to_string()) {
+                Payload::Output(output) => self.check(output.as_bytes(), latency, undeclared)?,
+                Payload::Failed => return Err(failed("the tool answered with isError")),
+                Payload::Absent => return Err(failed("the result holds no output of the tool")),
+            }
+        }
+        Ok(())
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = T>) -> Result<T, Stop> {
+        let limit = self.probe.timeout;
+        tokio::time::timeout(limit, work).await.map_err(|_| {
+            Stop::Unreachable(format!(
+                "no answer within {}",
+                humantime::format_duration(limit)
+            ))
+        })
+    }
+
+    fn answered(&mut self, start: Instant) -> Duration {
+        let latency = start.elapsed();
+        let millis = latency.as_micros() as f64 / 1e3;
+        self.run.samples += 1;
+        self.run.latency_ms = Some(self.run.latency_ms.map_or(millis, |old| old.max(millis)));
+        latency
+    }
+
+    fn check(&mut self, response: &[u8], latency: Duration, also: Vec<String>) -> Result<(), Stop> {
+        let Findings {
+            mut failures,
+            variant,
+        } = self.probe.expect.check(response, latency, self.baseline);
+        failures.extend(also);
+        if let Some(name) = variant {
+            *self.run.variants.entry(name).or_default() += 1;
+        }
+        match failures.is_empty() {
+            true => Ok(()),
+            false => Err(Stop::Failed(failures)),
+        }
+    }
+}

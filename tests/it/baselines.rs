@@ -1,0 +1,121 @@
+//! Baselines as files: importing, exporting, and JSON Schema in both directions.
+
+use serde_json::{Value, json};
+use shapewatch::baseline::{from_schema, to_schema};
+use shapewatch::drift::Contract;
+
+use crate::support::Folder;
+
+const ORDERS: &str = "
+tool: orders
+fields:
+  $: object
+  $.by_day: object
+  $.by_day.*: number
+  $.items: array
+  $.items[]: object
+  $.items[].note: string | null | missing
+  $.items[].paid: bool
+  $.raw: string
+  $.raw(json): object
+  $.raw(json).id: number
+  $.tags: array | empty
+";
+
+#[test]
+fn a_baseline_becomes_a_schema_that_validators_obey_and_comes_back_the_same() {
+    let contract: Contract = serde_saphyr::from_str(ORDERS).unwrap();
+    let schema = to_schema(&contract);
+    assert!(jsonschema::meta::is_valid(&schema));
+    let good = json!({"by_day": {"2026-07-20": 1}, "items": [{"paid": true}], "raw": "{}", "tags": [], "new": 1});
+    assert!(jsonschema::is_valid(&schema, &good));
+    for (key, bad) in [
+        ("by_day", json!({"a": "1"})),
+        ("items", json!([{}])),
+        ("items", json!([])),
+        ("raw", Value::Null),
+    ] {
+        let mut response = good.clone();
+        response[key] = bad;
+        assert!(!jsonschema::is_valid(&schema, &response), "{response}");
+    }
+    assert_eq!(from_schema(&schema).unwrap(), contract.fields);
+}
+
+#[test]
+fn a_generated_schema_is_read_through_references_choices_and_cycles() {
+    let schema = json!({
+        "$defs": {"Node": {"type": "object", "required": ["id"], "properties": {
+            "id": {"type": "integer"},
+            "next": {"anyOf": [{"$ref": "#/$defs/Node"}, {"type": "null"}]},
+        }}},
+        "allOf": [{"$ref": "#/$defs/Node"}, {"required": ["pay"], "properties": {
+            "state": {"enum": ["a", "b"], "nullable": true},
+            "pay": {"oneOf": [
+                {"properties": {"kind": {"const": "card"}, "last4": {"type": "string"}}, "required": ["kind", "last4"]},
+                {"properties": {"kind": {"const": "cash"}}, "required": ["kind"]},
+            ]},
+        }}],
+    });
+    let expected = json!({
+        "$": "object", "$.id": "number", "$.state": "string | null | missing",
+        "$.next": "object | null | missing", "$.next.id": "number", "$.next.next": "object | null | missing",
+        "$.pay": "object", "$.pay.kind": "string", "$.pay.last4": "string | missing",
+    });
+    assert_eq!(json!(from_schema(&schema).unwrap()), expected);
+    for (schema, cause) in [
+        (json!({"sku": "A-1"}), "describes no shape"),
+        (json!({"$ref": "other.json"}), "leads nowhere"),
+    ] {
+        assert!(
+            from_schema(&schema)
+                .unwrap_err()
+                .to_string()
+                .contains(cause)
+        );
+    }
+}
+
+#[tokio::test]
+async fn importing_keeps_to_the_folder_and_replaces_only_the_same_baseline() {
+    let folder = Folder::new();
+    folder.write(
+        "s.yaml",
+        "type: object\nproperties: {n: {type: integer}}\nrequired: [n]",
+    );
+    let unnamed = folder.run(&["baseline", "import", "s.yaml"]).await.exits(2);
+    assert!(unnamed.stderr.contains("--tool"), "{unnamed:?}");
+    let import = async |tool: &str| {
+        let args = ["baseline", "import", "s.yaml", "--json", "--tool", tool];
+        let files = folder.run(&args).await.exits(0).json();
+        files[0].as_str().unwrap().to_owned()
+    };
+    assert_eq!(import("stock").await, "baselines/stock.yaml");
+    let written = folder.read("baselines/stock.yaml");
+    assert_eq!(
+        written,
+        "tool: stock\nfields:\n  $: object\n  $.n: number\n"
+    );
+    for tool in ["../stock", "Stock", "GET /a", "GET ?a", "${HOME}"] {
+        let file = import(tool).await;
+        assert_eq!(import(tool).await, file);
+    }
+    assert_eq!(
+        std::fs::read_dir(folder.path().join("baselines"))
+            .unwrap()
+            .count(),
+        6
+    );
+    assert_eq!(folder.read("baselines/stock.yaml"), written);
+
+    folder.write("orders.yaml", ORDERS);
+    folder
+        .run(&["baseline", "import", "orders.yaml", "--env", "staging"])
+        .await
+        .exits(0);
+    assert!(
+        folder
+            .read("baselines/orders@staging.yaml")
+            .contains("env: staging")
+    );
+}

@@ -1,0 +1,77 @@
+//! `probe run` and `probe suggest`.
+
+use serde_json::json;
+
+use super::api;
+use crate::support::Folder;
+
+const EXAMPLE: &str = include_str!("../../../probes/inventory.yaml");
+
+#[tokio::test]
+async fn probe_run_reports_by_exit_status_json_and_junit() {
+    let api = api(json!({"sku": "A", "available": true, "quantity": 1})).await;
+    let folder = Folder::new();
+    folder.write("probes/inventory.yaml", EXAMPLE);
+    let off = folder.run(&["probe", "run"]).await.exits(2);
+    assert!(off.stderr.contains("no probe that is enabled"), "{off:?}");
+
+    let folder = folder.env("INVENTORY_URL", &api.url);
+    let passed = folder.run(&["probe", "run"]).await.exits(0);
+    assert!(passed.stdout.ends_with("1 of 1 passed\n"), "{passed:?}");
+    folder.run(&["probe", "run", "nonesuch"]).await.exits(2);
+
+    let yaml = "{name: '<b>', tool: t, http: {url: ${INVENTORY_URL}}, expect: {fields: {$.sku: {equals: '&'}}}}";
+    folder.write("probes/more.yaml", yaml);
+    folder
+        .run(&["probe", "run", "lookup_inventory"])
+        .await
+        .exits(0);
+    let failed = folder
+        .run(&["probe", "run", "--json", "--junit", "out.xml"])
+        .await
+        .exits(1)
+        .json();
+    assert_eq!(
+        [&failed[0]["outcome"], &failed[1]["outcome"]],
+        ["failed", "passed"]
+    );
+    let xml = folder.read("out.xml");
+    let parts = [
+        r#"tests="2" failures="1" errors="0""#,
+        r#"<testcase name="&lt;b&gt;""#,
+        r#"<failure message="$.sku: expected &quot;&amp;&quot;, found string">"#,
+    ];
+    assert!(parts.iter().all(|part| xml.contains(part)), "{xml}");
+}
+
+#[tokio::test]
+async fn a_suggested_probe_requires_only_what_is_dependable_and_runs() {
+    let api = api(json!({"id": 1, "a b": null, "items": [{"sku": "a"}], "owner": null})).await;
+    let folder = Folder::new().env("GET__ITEMS_URL", &api.url);
+    let baseline = r#"
+        tool: GET /items
+        fields:
+          $: object
+          $.id: number
+          $["a b"]: string | null
+          $.note: string | missing
+          $.never: "null"
+          $.items: array | empty
+          $.items[]: object
+          $.items[].sku: string
+          $.owner: object | null
+          $.owner.name: string"#;
+    folder.write("baselines/items.yaml", baseline);
+    let probe = folder
+        .run(&["probe", "suggest", "GET /items"])
+        .await
+        .exits(0)
+        .stdout;
+    let written: serde_json::Value = serde_saphyr::from_str(&probe).unwrap();
+    let fields = json!({
+        "$[\"a b\"]": "string | null", "$.id": "number", "$.items[].sku": "string", "$.owner": "object | null",
+    });
+    assert_eq!(written["expect"]["fields"], fields);
+    folder.write("probes/items.yaml", probe);
+    folder.run(&["probe", "run"]).await.exits(0);
+}
