@@ -7,6 +7,7 @@ pub mod journal;
 pub mod mutes;
 pub mod outbox;
 pub mod probes;
+pub mod runs;
 pub mod tools;
 pub mod transfer;
 
