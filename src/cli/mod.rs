@@ -9,7 +9,11 @@ pub mod tap;
 mod alert;
 mod baseline;
 mod completions;
+mod diff;
+mod offline;
 mod probe;
+mod replay;
+mod shape;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -28,6 +32,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Print a response's paths, types and fingerprint
+    Shape(shape::Args),
+    /// Say how one response's shape differs from another's
+    Diff(diff::Args),
+    /// Run detection over recorded calls, with no daemon
+    Replay(replay::Args),
     /// Run a stdio MCP server and watch what its tools answer
     Tap(tap::Args),
     /// Run or draft contract probes
@@ -46,6 +56,9 @@ enum Command {
 impl Command {
     fn run(self) -> Outcome {
         match self {
+            Self::Shape(args) => shape::run(args),
+            Self::Diff(args) => diff::run(args),
+            Self::Replay(args) => replay::run(args),
             Self::Tap(args) => tap::run(args),
             Self::Probe(command) => probe::run(command),
             Self::Baseline(command) => baseline::run(command),

@@ -93,6 +93,19 @@ impl Change {
         }
     }
 
+    /// Whether both say the same thing, whatever their figures.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let words = |change: &Self| {
+            change
+                .now
+                .clone()
+                .filter(|_| change.kind == ChangeKind::Redeclared)
+        };
+        (self.kind, &self.path, &self.to, self.breaking)
+            == (other.kind, &other.path, &other.to, other.breaking)
+            && words(self) == words(other)
+    }
+
     pub fn from_to(self, was: impl Into<String>, now: impl Into<String>) -> Self {
         Self {
             was: Some(was.into()),
@@ -105,6 +118,28 @@ impl Change {
 impl Ratio {
     pub fn rate(self) -> f64 {
         self.count as f64 / self.of.max(1) as f64
+    }
+}
+
+impl std::ops::Add for Ratio {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            count: self.count + other.count,
+            of: self.of + other.of,
+        }
+    }
+}
+
+impl std::ops::Sub for Ratio {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            count: self.count - other.count,
+            of: self.of - other.of,
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::shape::{Path, Type};
+use crate::shape::{Path, Step, Type};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -29,6 +29,25 @@ pub struct Field {
     pub may_be_missing: bool,
     /// As a list, it may have no elements.
     pub may_be_empty: bool,
+}
+
+impl Contract {
+    /// Allows what `fields` allow as well.
+    pub fn widen(&mut self, fields: impl IntoIterator<Item = (Path, Field)>) {
+        for (path, other) in fields {
+            let is_new_key = matches!(path.steps().last(), Some(Step::Key(_)))
+                && path
+                    .parent()
+                    .is_some_and(|parent| self.fields.contains_key(&parent));
+            let field = self.fields.entry(path).or_insert(Field {
+                may_be_missing: is_new_key,
+                ..Field::default()
+            });
+            field.types.extend(other.types);
+            field.may_be_missing |= other.may_be_missing;
+            field.may_be_empty |= other.may_be_empty;
+        }
+    }
 }
 
 impl TryFrom<String> for Field {

@@ -59,3 +59,14 @@ pub struct Observation<'a> {
     /// Equal for calls with the same argument names. Only a keyed hash of it is kept.
     pub request_kind: Option<&'a str>,
 }
+
+impl Observation<'_> {
+    /// A failed call counts toward the error rate only.
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        matches!(self.reply, Reply::Failed)
+            || self
+                .status
+                .is_some_and(|status| !(200..300).contains(&status))
+    }
+}

@@ -1,14 +1,16 @@
 //! What users can tell detection. The defaults need none of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::{Contract, ToolKey};
-use crate::shape::Path;
+use crate::shape::{Path, Rules};
 use crate::time::MINUTE;
 
 /// Everything that counting and judging are told from outside.
@@ -25,6 +27,32 @@ pub struct Settings {
     pub secret: [u8; 32],
     /// The most tools to watch, counting each environment.
     pub max_tools: usize,
+    pub roster: Roster,
+    /// One response that breaks its tool's contract is a change, and nothing else is.
+    pub strict: bool,
+}
+
+/// The tools being watched. Counters and the engine share it, so that a flood of new names is
+/// refused at the door while every known tool still gets in.
+#[derive(Clone, Debug, Default)]
+pub struct Roster(Arc<Mutex<HashSet<ToolKey>>>);
+
+impl Roster {
+    pub(crate) fn admit(&self, key: &ToolKey, limit: usize) -> bool {
+        let mut tools = self.0.lock();
+        tools.contains(key) || (tools.len() < limit && tools.insert(key.clone()))
+    }
+
+    pub(crate) fn remove(&self, key: &ToolKey) {
+        self.0.lock().remove(key);
+    }
+}
+
+/// Who is on it is no setting, so it never makes two settings differ.
+impl PartialEq for Roster {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +87,8 @@ impl Default for Settings {
             probed: BTreeMap::new(),
             secret: [0; 32],
             max_tools: 5000,
+            roster: Roster::default(),
+            strict: false,
         }
     }
 }
@@ -74,6 +104,15 @@ impl Default for ToolSettings {
             min_share: 0.002,
             window: 10 * MINUTE,
             alert_on_silence: true,
+        }
+    }
+}
+
+impl ToolSettings {
+    pub fn rules(&self) -> Rules {
+        Rules {
+            ignore: self.ignore.clone(),
+            maps: self.maps.clone(),
         }
     }
 }

@@ -2,12 +2,20 @@
 //!
 //! No I/O and no clock: the daemon, `replay` and the tests all run this same engine.
 
+mod decisions;
+mod engine;
 mod event;
+mod lifecycle;
+mod probes;
+mod replay;
 mod verdict;
 mod view;
+mod watch;
 
+pub use crate::drift::{PathView, ShapeView, Slice};
+pub use decisions::{Decided, DecisionError};
+pub use engine::Engine;
 pub use event::{Event, EventKind, Severity};
+pub use replay::Replay;
 pub use verdict::{ProbeOutcome, ProbeStatus, Verdict};
-pub use view::{
-    Accepted, Decision, PathView, ShapeView, Slice, ToolDetail, ToolState, ToolSummary,
-};
+pub use view::{Accepted, Decision, ToolDetail, ToolState, ToolSummary};

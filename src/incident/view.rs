@@ -1,13 +1,11 @@
 //! What the API, `status` and the dashboard show of a tool.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ProbeStatus, Severity};
-use crate::drift::Change;
-use crate::shape::{Path, Type};
+use super::watch::Watch;
+use super::{Engine, Event, ProbeStatus, Severity};
+use crate::drift::{Change, PathView, ShapeView, Slice, ToolKey};
 use crate::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -59,39 +57,6 @@ pub struct ToolDetail {
     pub decisions: Vec<Decision>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct ShapeView {
-    pub fingerprint: String,
-    pub calls: u64,
-    pub share: f64,
-    pub first_seen: Timestamp,
-    pub last_seen: Timestamp,
-    /// How it differs from the commonest shape, as `-` and `+` lines.
-    pub diff: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct PathView {
-    pub path: Path,
-    /// The responses that had it.
-    pub calls: u64,
-    /// Of the responses that had its parent, the share in which no holder lacked it.
-    pub rate: f64,
-    /// The share of `calls` with each type.
-    pub types: BTreeMap<Type, f64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Slice {
-    pub from: Timestamp,
-    pub to: Timestamp,
-    pub calls: u64,
-    pub errors: u64,
-    /// Responses that show the changes of the latest incident.
-    pub changed: u64,
-    pub latency_p50_ms: Option<f64>,
-}
-
 /// A change that a person allowed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Accepted {
@@ -110,4 +75,102 @@ pub struct Decision {
     pub at: Timestamp,
     pub by: String,
     pub what: String,
+}
+
+impl Engine {
+    /// Every tool, by name.
+    pub fn summaries(&self, now: Timestamp) -> Vec<ToolSummary> {
+        self.watches
+            .values()
+            .map(|watch| watch.summary(now))
+            .collect()
+    }
+
+    pub fn detail(&self, key: &ToolKey, now: Timestamp) -> Option<ToolDetail> {
+        self.watches.get(key).map(|watch| ToolDetail {
+            summary: watch.summary(now),
+            shapes: watch.monitor.shapes(now),
+            paths: watch.monitor.paths(now),
+            timeline: watch.monitor.timeline(now),
+            accepted: watch.accepted(),
+            decisions: watch.record.decisions.clone(),
+        })
+    }
+
+    /// The changes that were allowed for a tool.
+    pub fn accepted(&self, key: &ToolKey) -> Vec<Accepted> {
+        self.watches
+            .get(key)
+            .map(Watch::accepted)
+            .unwrap_or_default()
+    }
+
+    /// The open incidents with the figures of this moment, the gravest and then the newest first.
+    pub fn incidents(&self, now: Timestamp) -> Vec<Event> {
+        let mut open: Vec<_> = self
+            .watches
+            .values()
+            .filter_map(|watch| watch.incident(now))
+            .collect();
+        open.sort_by_key(|event| std::cmp::Reverse((event.severity, event.first_seen)));
+        open
+    }
+
+    pub fn incident(&self, key: &ToolKey, now: Timestamp) -> Option<Event> {
+        self.watches.get(key)?.incident(now)
+    }
+}
+
+impl Watch {
+    fn summary(&self, now: Timestamp) -> ToolSummary {
+        let traffic = self.monitor.traffic(now);
+        let open = self
+            .record
+            .incident
+            .as_ref()
+            .map(|incident| &incident.latest);
+        let last_seen = self.monitor.last_call();
+        let mut notes = traffic.notes;
+        if last_seen.is_none() && !self.record.probes.is_empty() {
+            notes.push(
+                "It has a probe and no traffic, so the probe can confirm no drift. Check that the \
+                 probe's `tool` and `env` are those that calls are sent with."
+                    .into(),
+            );
+        }
+        ToolSummary {
+            tool: self.key.tool.to_string(),
+            env: self.key.env.to_string(),
+            calls: traffic.calls,
+            state: match open {
+                Some(_) => ToolState::Changed,
+                None if self.monitor.is_learning() => ToolState::Learning,
+                None => ToolState::Healthy,
+            },
+            incident: open.map(|event| event.id.clone()),
+            severity: open.map(|event| event.severity),
+            last_seen,
+            window_calls: traffic.window_calls,
+            changed_share: traffic.changed_share,
+            error_rate: traffic.error_rate,
+            latency_p50_ms: traffic.latency_p50_ms,
+            latency_p95_ms: traffic.latency_p95_ms,
+            hourly_calls: traffic.hourly_calls,
+            probes: self.record.probes.statuses(),
+            notes,
+        }
+    }
+
+    pub(super) fn accepted(&self) -> Vec<Accepted> {
+        let rules = self.monitor.rules().iter().map(|rule| Accepted {
+            change: rule.change.clone(),
+            at: rule.at,
+            by: rule.by.clone(),
+            retired: rule.retired.is_some(),
+            old_last_seen: self.monitor.old_last_seen(rule),
+        });
+        rules
+            .chain(self.record.probes.allowed.iter().cloned())
+            .collect()
+    }
 }

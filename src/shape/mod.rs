@@ -2,10 +2,18 @@
 
 pub mod json_schema;
 
+mod keys;
+mod lines;
 mod path;
 mod select;
+mod tree;
 mod types;
+mod walk;
 
+pub use keys::is_data_key;
+pub use lines::Shape;
 pub use path::{Path, PathError, Step};
 pub use select::{Gap, json_inside};
-pub use types::Type;
+pub use tree::{Link, NodeId, PathTree, Paths, ROOT};
+pub use types::{Type, TypeSet};
+pub use walk::{MAX_DEPTH, MAX_PATHS, Rules, Scalar, Sighting, Visitor, Walker};

@@ -66,6 +66,19 @@ impl Path {
     pub fn is_within(&self, ancestor: &Self) -> bool {
         self.0.starts_with(&ancestor.0)
     }
+
+    /// Whether a path that a user wrote names `other`: `.*` stands for any key, and an index
+    /// for the list's elements.
+    pub fn covers(&self, other: &Self) -> bool {
+        let agree = |(mine, theirs): (&Step, &Step)| {
+            mine == theirs
+                || matches!(
+                    (mine, theirs),
+                    (Step::AnyKey, Step::Key(_)) | (Step::Index(_), Step::Each)
+                )
+        };
+        self.0.len() == other.0.len() && self.0.iter().zip(&other.0).all(agree)
+    }
 }
 
 impl FromIterator<Step> for Path {

@@ -1,0 +1,56 @@
+//! `shape`: one response's paths, types and fingerprint.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::output::{self, DIM, WARN, paint};
+use super::{Exit, Outcome, offline};
+use crate::shape::{MAX_PATHS, Rules, Shape};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A raw response, or - for standard input
+    file: PathBuf,
+    /// Apply this tool's `ignore` and `maps` from shapewatch.yaml
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    fingerprint: &'a str,
+    lines: &'a [String],
+    truncated: bool,
+}
+
+pub fn run(args: Args) -> Outcome {
+    let rules = match &args.tool {
+        Some(tool) => offline::settings()?.for_tool(tool).rules(),
+        None => Rules::default(),
+    };
+    let shape = Shape::under(rules, &offline::read(&args.file)?);
+    let fingerprint = shape.fingerprint().to_hex();
+    if args.json {
+        output::json(&Report {
+            fingerprint: &fingerprint,
+            lines: shape.lines(),
+            truncated: shape.truncated(),
+        })?;
+        return Ok(Exit::Fine);
+    }
+    output::say(format_args!(
+        "{shape}{}",
+        paint(DIM, format_args!("fingerprint {fingerprint}"))
+    ))?;
+    if shape.truncated() {
+        output::say(paint(
+            WARN,
+            format_args!("truncated at the limit of {MAX_PATHS} paths"),
+        ))?;
+    }
+    Ok(Exit::Fine)
+}

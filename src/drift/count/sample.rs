@@ -1,0 +1,292 @@
+//! Looks at the values of a sampled response, and keeps only classes and keyed hashes.
+
+use std::hash::BuildHasher;
+
+use foldhash::HashMap;
+use siphasher::sip::SipHasher13;
+
+use super::format::{format_of, is_word, length_class, meaning_of, order_of};
+use crate::drift::tally::{Format, Mark};
+use crate::shape::{Link, NodeId, PathTree, Scalar, Visitor};
+
+/// A provider writes every element of a list one way, so the first few stand for all.
+const VALUES_PER_PATH: u8 = 6;
+const RECORDS_PER_RESPONSE: usize = 64;
+/// Room for a vocabulary of sixteen words in two spellings.
+const WORDS_PER_PATH: usize = 32;
+const KINDS_PER_LIST: usize = 24;
+/// After this many equal samples in a row, a value counts as [`Mark::Stuck`].
+pub const STUCK_RUN: u32 = 12;
+
+/// Hashes with the store's secret, so that a stored hash cannot be matched against guesses.
+#[derive(Clone, Copy)]
+pub struct KeyedHash(SipHasher13);
+
+impl KeyedHash {
+    pub fn new(secret: &[u8; 32]) -> Self {
+        let mut key = [0; 16];
+        key.copy_from_slice(&secret[..16]);
+        Self(SipHasher13::new_with_key(&key))
+    }
+
+    pub fn of(&self, bytes: &[u8]) -> u32 {
+        self.0.hash(bytes) as u32
+    }
+}
+
+/// Only ever compared in memory, so it need be neither keyed nor stable.
+pub fn quick_hash(bytes: &[u8]) -> u64 {
+    foldhash::fast::FixedState::default().hash_one(bytes)
+}
+
+/// What the current response has at one path.
+#[derive(Clone, Copy, Default)]
+struct Current {
+    values: u8,
+    numbers: u8,
+    order_sum: f32,
+    digest: u64,
+    longest_list: Option<u32>,
+}
+
+#[derive(Default)]
+struct PathState {
+    current: Current,
+    last_digest: Option<u64>,
+    run: u32,
+    /// The words met so far, by their quick hash.
+    words: Vec<(u64, Mark)>,
+    many_words: bool,
+    kinds: Vec<u32>,
+    is_tag: Option<bool>,
+}
+
+pub struct Sampler {
+    hash: KeyedHash,
+    paths: Vec<PathState>,
+    touched: Vec<NodeId>,
+    marks: Vec<(NodeId, Mark)>,
+    /// The fields of the objects that are open; for each, where its fields start, and its tag.
+    fields: Vec<NodeId>,
+    objects: Vec<(usize, Option<u32>)>,
+    records: usize,
+    /// How many records of each kind had each node, their own included.
+    in_kind: HashMap<(NodeId, u32), u32>,
+}
+
+impl Sampler {
+    pub fn new(hash: KeyedHash) -> Self {
+        Self {
+            hash,
+            paths: Vec::new(),
+            touched: Vec::new(),
+            marks: Vec::new(),
+            fields: Vec::new(),
+            objects: Vec::new(),
+            records: 0,
+            in_kind: HashMap::default(),
+        }
+    }
+
+    /// The facts about the response just walked. A `repeat` of the call before says nothing
+    /// about whether values still vary.
+    pub fn finish(&mut self, tree: &PathTree, repeat: bool) -> &[(NodeId, Mark)] {
+        for &node in &self.touched {
+            let state = &mut self.paths[node as usize];
+            let Current {
+                values,
+                numbers,
+                order_sum,
+                digest,
+                longest_list,
+            } = state.current;
+            if numbers > 0 {
+                let magnitude = (order_sum / f32::from(numbers) * 2.0).floor() as i8;
+                self.marks.push((node, Mark::Magnitude(magnitude)));
+            }
+            if let Some(length) = longest_list {
+                self.marks.push((node, Mark::Length(length_class(length))));
+            }
+            if values > 0 && !repeat {
+                self.marks
+                    .extend(state.compare_with_last(digest).map(|mark| (node, mark)));
+            }
+        }
+        let kinds_start = self.marks.len();
+        for (&(node, kind), &count) in &self.in_kind {
+            if tree.link(node) == Some(Link::Each) {
+                self.marks.push((node, Mark::Kind(kind)));
+            } else if self
+                .in_kind
+                .get(&(tree.parent(node), kind))
+                .is_some_and(|&records| count >= records)
+            {
+                self.marks.push((node, Mark::InKind(kind)));
+            }
+        }
+        // The map's order is random, and feature ids should not be.
+        self.marks[kinds_start..].sort_unstable_by_key(|&(node, mark)| match mark {
+            Mark::Kind(kind) | Mark::InKind(kind) => (kind, node),
+            _ => (0, node),
+        });
+        &self.marks
+    }
+
+    #[inline]
+    fn touch(&mut self, node: NodeId) -> &mut PathState {
+        if self.paths.len() <= node as usize {
+            self.paths
+                .resize_with(node as usize + 1, PathState::default);
+        }
+        let state = &mut self.paths[node as usize];
+        if state.current.values == 0 && state.current.longest_list.is_none() {
+            self.touched.push(node);
+        }
+        state
+    }
+
+    fn string(&mut self, node: NodeId, text: &[u8], hash: u64) {
+        let state = &mut self.paths[node as usize];
+        let format = format_of(text);
+        let word = state.word(text, hash, format, &self.hash);
+        let is_first = state.current.values == 1;
+        if format == Format::Number {
+            state.current.add_number(text);
+        }
+        for mark in [Some(Mark::Format(format)), word].into_iter().flatten() {
+            if is_first
+                || !self
+                    .marks
+                    .iter()
+                    .rev()
+                    .take(256)
+                    .any(|known| *known == (node, mark))
+            {
+                self.marks.push((node, mark));
+            }
+        }
+    }
+}
+
+impl Current {
+    fn add_number(&mut self, written: &[u8]) {
+        if let Some(order) = order_of(written) {
+            self.numbers += 1;
+            self.order_sum += order;
+        }
+    }
+}
+
+impl PathState {
+    fn compare_with_last(&mut self, digest: u64) -> Option<Mark> {
+        let same = self.last_digest.replace(digest)? == digest;
+        self.run = if same { self.run.saturating_add(1) } else { 0 };
+        Some(match self.run {
+            0 => Mark::Varied,
+            1..STUCK_RUN => Mark::Repeated,
+            _ => Mark::Stuck,
+        })
+    }
+
+    fn word(&mut self, text: &[u8], hash: u64, format: Format, keyed: &KeyedHash) -> Option<Mark> {
+        if let Some(&(_, mark)) = self.words.iter().find(|(known, _)| *known == hash) {
+            return Some(mark);
+        }
+        if self.many_words || format.is_structured() || !is_word(text) {
+            return self.many_words.then_some(Mark::ManyWords);
+        }
+        if self.words.len() == WORDS_PER_PATH {
+            (self.many_words, self.words) = (true, Vec::new());
+            return Some(Mark::ManyWords);
+        }
+        let mark = Mark::Word {
+            meaning: keyed.of(&meaning_of(text)),
+            spelling: keyed.of(text),
+        };
+        self.words.push((hash, mark));
+        Some(mark)
+    }
+}
+
+/// Whether a field says which kind of record holds it, by the names that APIs give such fields.
+fn is_tag(tree: &PathTree, node: NodeId) -> bool {
+    let in_list = tree.link(tree.parent(node)) == Some(Link::Each);
+    let name = tree
+        .key(node)
+        .unwrap_or_default()
+        .trim_start_matches(['_', '@', '$']);
+    in_list
+        && ["type", "kind", "typename", "object", "role", "event", "tag"]
+            .iter()
+            .any(|tag| name.eq_ignore_ascii_case(tag))
+}
+
+impl Visitor for Sampler {
+    fn begin(&mut self) {
+        for node in self.touched.drain(..) {
+            self.paths[node as usize].current = Current::default();
+        }
+        self.marks.clear();
+        self.fields.clear();
+        self.objects.clear();
+        self.in_kind.clear();
+        self.records = 0;
+    }
+
+    fn scalar(&mut self, tree: &PathTree, node: NodeId, value: Scalar) {
+        let wants_kinds = self.records < RECORDS_PER_RESPONSE;
+        let state = self.touch(node);
+        let tags = wants_kinds && *state.is_tag.get_or_insert_with(|| is_tag(tree, node));
+        if state.current.values < VALUES_PER_PATH {
+            let hash = match value {
+                Scalar::String(written) | Scalar::Number(written) => quick_hash(written),
+                Scalar::Bool(truth) => 1 + u64::from(truth),
+            };
+            state.current.values += 1;
+            state.current.digest = state.current.digest.rotate_left(7) ^ hash;
+            match value {
+                Scalar::String(text) => self.string(node, text, hash),
+                Scalar::Number(written) => state.current.add_number(written),
+                Scalar::Bool(_) => {}
+            }
+        }
+        if let (true, Scalar::String(text), Some((_, kind @ None))) =
+            (tags, value, self.objects.last_mut())
+        {
+            *kind = Some(self.hash.of(&meaning_of(text)));
+        }
+    }
+
+    fn list(&mut self, node: NodeId, length: usize) {
+        let longest = &mut self.touch(node).current.longest_list;
+        *longest = (*longest).max(Some(u32::try_from(length).unwrap_or(u32::MAX)));
+    }
+
+    fn open_object(&mut self) {
+        self.objects.push((self.fields.len(), None));
+    }
+
+    fn field(&mut self, node: NodeId) {
+        self.fields.push(node);
+    }
+
+    fn close_object(&mut self, _: &PathTree, node: NodeId) {
+        let Some((start, kind)) = self.objects.pop() else {
+            return;
+        };
+        if let Some(kind) = kind {
+            // The tag's node comes after its record's, so `paths` reaches this far.
+            let kinds = &mut self.paths[node as usize].kinds;
+            if !kinds.contains(&kind) && kinds.len() < KINDS_PER_LIST {
+                kinds.push(kind);
+            }
+            if kinds.contains(&kind) {
+                self.records += 1;
+                for &member in self.fields[start..].iter().chain([&node]) {
+                    *self.in_kind.entry((member, kind)).or_default() += 1;
+                }
+            }
+        }
+        self.fields.truncate(start);
+    }
+}

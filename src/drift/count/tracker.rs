@@ -1,0 +1,434 @@
+//! Counts one tool's calls. A response with a known outcome costs one increment.
+
+use foldhash::HashMap;
+
+use super::format::text_kind;
+use super::novelty::{Novelty, Surprise, UNUSUAL_UNTIL};
+use super::pace::Pace;
+use super::pending::Pending;
+use super::sample::{KeyedHash, Sampler, quick_hash};
+use crate::drift::Observation;
+use crate::drift::tally::{FeatureId, Features, Mark, Position, Span, Tallies, Variant, Witness};
+use crate::shape::{ROOT, Rules, Shape, Walker};
+use crate::time::{HOUR, MINUTE, SECOND, Timestamp};
+
+/// The outcomes that are remembered as soon as they appear. Later ones must appear twice, so a
+/// tool whose every response differs never pays for a fingerprint.
+const WELCOME_OUTCOMES: usize = 32;
+const MAX_OUTCOMES: usize = 256;
+const MAX_REQUEST_KINDS: usize = 64;
+const MAX_PENDING_WITNESSES: usize = 256;
+const MAX_PENDING_REQUESTS: usize = 1024;
+const LONGEST_LABEL: usize = 128;
+
+/// What became of a call.
+#[derive(Clone, Copy)]
+pub enum Ending<'a> {
+    /// The walker has just read this response, with or without the sampler.
+    Walked { response: &'a [u8], sampled: bool },
+    /// There is no response to read, for this reason.
+    Without(Mark),
+}
+
+/// All that a response adds to the shape tallies. Equal shapes can differ in it.
+struct Outcome {
+    digest: u64,
+    features: Vec<FeatureId>,
+    fingerprint: Option<[u8; 32]>,
+    /// Its calls in the open span.
+    uncounted: u32,
+    /// The take in which its variant was last described.
+    described_in: u64,
+    /// Its calls since it first appeared or came back, and the numbers of the first and last.
+    times: u32,
+    first_call: u64,
+    last_call: u64,
+    came_back: bool,
+}
+
+pub struct Tracker {
+    pub walker: Walker,
+    pub sampler: Sampler,
+    pub pace: Pace,
+    hash: KeyedHash,
+    features: Features,
+    novelty: Novelty,
+    pending: Pending,
+    outcomes: Vec<Outcome>,
+    outcome_index: HashMap<u64, usize>,
+    /// Digests of outcomes that appeared once, each in the slot that its low bits name.
+    seen_once: Vec<u64>,
+    uncounted: Vec<usize>,
+    request_kinds: HashMap<u32, FeatureId>,
+    /// The current call's features, other than those of a remembered outcome.
+    extras: Vec<FeatureId>,
+    span_period: std::ops::Range<Timestamp>,
+    calls: u64,
+    takes: u64,
+    last_call: (u64, Option<u64>),
+    next_routine_witness: Timestamp,
+}
+
+impl Outcome {
+    /// Notes one more call, and whether it is back after far longer than it usually stays away.
+    #[inline]
+    fn note(&mut self, call: u64) {
+        let gap = call - self.last_call;
+        if gap > 32
+            && self.times > UNUSUAL_UNTIL
+            && gap * u64::from(self.times) > 16 * (self.last_call - self.first_call)
+        {
+            (self.times, self.first_call, self.came_back) = (0, call, true);
+        }
+        self.times = self.times.saturating_add(1);
+        self.last_call = call;
+    }
+}
+
+impl Tracker {
+    pub fn new(rules: Rules, hash: KeyedHash) -> Self {
+        Self {
+            walker: Walker::new(rules),
+            sampler: Sampler::new(hash),
+            pace: Pace::default(),
+            hash,
+            features: Features::default(),
+            novelty: Novelty::default(),
+            pending: Pending::default(),
+            outcomes: Vec::new(),
+            outcome_index: HashMap::default(),
+            seen_once: Vec::new(),
+            uncounted: Vec::new(),
+            request_kinds: HashMap::default(),
+            extras: Vec::new(),
+            span_period: Timestamp::default()..Timestamp::default(),
+            calls: 0,
+            takes: 1,
+            last_call: (0, None),
+            next_routine_witness: Timestamp::default(),
+        }
+    }
+
+    /// Walks a response, with the sampler if its turn has come.
+    pub fn walk<'a>(&mut self, response: &'a [u8], at: Timestamp) -> Ending<'a> {
+        let sampled = self.pace.wants_sample(at);
+        if sampled {
+            self.walker.walk(response, &mut self.sampler);
+        } else {
+            self.walker.walk(response, &mut ());
+        }
+        Ending::Walked { response, sampled }
+    }
+
+    pub fn count(
+        &mut self,
+        call: &Observation,
+        ending: Ending,
+        at: Timestamp,
+        now: Timestamp,
+    ) -> Surprise {
+        self.calls += 1;
+        self.extras.clear();
+        let ending = match ending {
+            Ending::Walked { .. } if self.walker.truncated() => Ending::Without(Mark::Truncated),
+            ending => ending,
+        };
+        let mut surprise = Surprise::default();
+        let outcome = self.outcome(ending, &mut surprise);
+        let sampled = matches!(ending, Ending::Walked { sampled: true, .. });
+        if let Ending::Walked { response, .. } = ending {
+            self.note_context(call, response, sampled, &mut surprise);
+            self.pace.note(at, sampled, surprise.unusual);
+        }
+        self.enter_span(at, now, surprise.starts, call.latency_ms);
+        if let Some(outcome) = outcome {
+            if self.outcomes[outcome].uncounted == 0 {
+                self.uncounted.push(outcome);
+            }
+            self.outcomes[outcome].uncounted += 1;
+        }
+        self.extras.iter().for_each(|&id| self.pending.add(id, 1));
+        if sampled || surprise.unusual {
+            self.keep_details(call, outcome, at, surprise.unusual);
+        }
+        surprise
+    }
+
+    /// The remembered outcome of the call. Without one, its features are in `extras`.
+    #[inline]
+    fn outcome(&mut self, ending: Ending, surprise: &mut Surprise) -> Option<usize> {
+        let (whole, digest) = match ending {
+            Ending::Without(mark) => (Some(mark), 0),
+            Ending::Walked { response, .. } if self.walker.found_text() => {
+                (Some(Mark::Text(text_kind(response))), 1)
+            }
+            Ending::Walked { .. } => (None, self.shape_digest()),
+        };
+        let digest = whole.map_or(digest, |mark| {
+            std::hash::BuildHasher::hash_one(self.outcome_index.hasher(), mark)
+        });
+        let walked = matches!(ending, Ending::Walked { .. });
+        let known = self
+            .outcome_index
+            .get(&digest)
+            .copied()
+            .or_else(|| self.new_outcome(digest, whole, walked));
+        let features = match known.map(|index| &mut self.outcomes[index]) {
+            Some(outcome) => {
+                outcome.note(self.calls);
+                if outcome.times > UNUSUAL_UNTIL {
+                    return known;
+                }
+                if outcome.came_back {
+                    surprise.note(outcome.times);
+                }
+                // A new fingerprint is no surprise by itself, and it comes last.
+                &outcome.features[..outcome.features.len() - usize::from(walked)]
+            }
+            None => &self.extras,
+        };
+        if walked {
+            self.novelty
+                .see_absences(&self.walker, &self.features, surprise);
+        }
+        features
+            .iter()
+            .for_each(|&id| self.novelty.see(id, surprise));
+        known
+    }
+
+    /// A sum, so that key order does not matter.
+    #[inline]
+    fn shape_digest(&self) -> u64 {
+        self.walker.sightings().fold(0, |sum: u64, seen| {
+            let fact = u64::from(seen.node) << 16
+                | u64::from(seen.types.bits()) << 1
+                | u64::from(seen.partial);
+            let mixed =
+                u128::from(fact ^ 0x243f_6a88_85a3_08d3) * u128::from(fact ^ 0x9e37_79b9_7f4a_7c15);
+            sum.wrapping_add(mixed as u64 ^ (mixed >> 64) as u64)
+        })
+    }
+
+    /// Lists a new outcome's features, and remembers them if it seems worth it.
+    #[inline(never)]
+    fn new_outcome(&mut self, digest: u64, whole: Option<Mark>, walked: bool) -> Option<usize> {
+        for seen in self.walker.sightings().filter(|_| walked) {
+            let marks = seen
+                .types
+                .iter()
+                .map(Mark::Type)
+                .chain(seen.partial.then_some(Mark::Partial));
+            self.extras
+                .push(self.features.intern(seen.node, Mark::Present));
+            self.extras
+                .extend(marks.map(|mark| self.features.intern(seen.node, mark)));
+        }
+        self.extras
+            .extend(whole.map(|mark| self.features.intern(ROOT, mark)));
+        if self.outcomes.len() >= WELCOME_OUTCOMES {
+            self.seen_once.resize(MAX_OUTCOMES / 2, 0);
+            if std::mem::replace(
+                &mut self.seen_once[digest as usize % (MAX_OUTCOMES / 2)],
+                digest,
+            ) != digest
+            {
+                return None;
+            }
+        }
+        let index = self.free_outcome()?;
+        let fingerprint =
+            walked.then(|| *Shape::last_walked(&self.walker).fingerprint().as_bytes());
+        self.extras
+            .extend(fingerprint.map(|hash| self.features.intern(ROOT, Variant::mark_for(&hash))));
+        let outcome = Outcome {
+            digest,
+            features: std::mem::take(&mut self.extras),
+            fingerprint,
+            uncounted: 0,
+            described_in: 0,
+            times: 0,
+            first_call: self.calls,
+            last_call: self.calls,
+            came_back: false,
+        };
+        match self.outcomes.get_mut(index) {
+            Some(evicted) => *evicted = outcome,
+            None => self.outcomes.push(outcome),
+        }
+        self.outcome_index.insert(digest, index);
+        Some(index)
+    }
+
+    /// A place for one more outcome: a new one, or that of an outcome long out of use.
+    fn free_outcome(&mut self) -> Option<usize> {
+        if self.outcomes.len() < MAX_OUTCOMES {
+            return Some(self.outcomes.len());
+        }
+        let index = self.calls as usize % MAX_OUTCOMES;
+        let old = &self.outcomes[index];
+        let is_stale = old.uncounted == 0 && self.calls - old.last_call > 16 * MAX_OUTCOMES as u64;
+        is_stale
+            .then(|| self.outcome_index.remove(&old.digest))
+            .flatten()
+    }
+
+    /// Adds what is known of a response beyond its shape to `extras`.
+    #[inline]
+    fn note_context(
+        &mut self,
+        call: &Observation,
+        response: &[u8],
+        sampled: bool,
+        surprise: &mut Surprise,
+    ) {
+        let this_call = (
+            quick_hash(response),
+            call.request.map(|request| quick_hash(request.as_bytes())),
+        );
+        let repeat = std::mem::replace(&mut self.last_call, this_call) == this_call;
+        if let Some(kind) = call.request_kind.map(|kind| self.hash.of(kind.as_bytes())) {
+            if !self.request_kinds.contains_key(&kind)
+                && self.request_kinds.len() < MAX_REQUEST_KINDS
+            {
+                self.request_kinds
+                    .insert(kind, self.features.intern(ROOT, Mark::RequestKind(kind)));
+            }
+            self.extras.extend(self.request_kinds.get(&kind));
+        }
+        if sampled {
+            self.extras.push(self.features.intern(ROOT, Mark::Sampled));
+            self.extras
+                .extend(repeat.then(|| self.features.intern(ROOT, Mark::Echo)));
+            for &(node, mark) in self.sampler.finish(self.walker.tree(), repeat) {
+                let id = self.features.intern(node, mark);
+                self.extras.push(id);
+                self.novelty.see(id, surprise);
+            }
+        }
+    }
+
+    /// Makes the open span the one that this call belongs to, and counts the call in it.
+    #[inline]
+    fn enter_span(
+        &mut self,
+        at: Timestamp,
+        now: Timestamp,
+        starts_unusual: bool,
+        latency_ms: Option<f64>,
+    ) {
+        if starts_unusual || !self.span_period.contains(&at) {
+            self.close_span();
+            // A backfilled call is summed as coarsely as it would be by now.
+            let period = if at + 2 * HOUR < now { HOUR } else { MINUTE };
+            self.span_period = at.floor(period)..at.floor(period) + period;
+        }
+        let start = Position { at, serial: 0 };
+        let span = self.pending.span.get_or_insert_with(|| Span {
+            start,
+            last: at,
+            starts_unusual,
+            ..Span::default()
+        });
+        span.longest_gap = span.longest_gap.max(span.gap_to(at));
+        span.start.at = span.start.at.min(at);
+        span.last = span.last.max(at);
+        span.calls += 1;
+        if let Some(latency) = latency_ms {
+            span.latencies.record(latency);
+        }
+    }
+
+    fn close_span(&mut self) {
+        for index in self.uncounted.drain(..) {
+            let outcome = &mut self.outcomes[index];
+            let count = std::mem::take(&mut outcome.uncounted);
+            outcome
+                .features
+                .iter()
+                .for_each(|&id| self.pending.add(id, count));
+            if let Some(fingerprint) = outcome
+                .fingerprint
+                .filter(|_| outcome.described_in != self.takes)
+            {
+                outcome.described_in = self.takes;
+                let features = self.pending.set_of(outcome.features.iter().copied());
+                self.pending.tallies.variants.push(Variant {
+                    fingerprint,
+                    features,
+                });
+            }
+        }
+        self.pending.close_span();
+    }
+
+    #[inline(never)]
+    fn keep_details(
+        &mut self,
+        call: &Observation,
+        outcome: Option<usize>,
+        at: Timestamp,
+        unusual: bool,
+    ) {
+        let request = call.request.map(|request| self.hash.of(request.as_bytes()));
+        if self.pending.tallies.requests.len() < MAX_PENDING_REQUESTS {
+            self.pending
+                .tallies
+                .requests
+                .extend(request.map(|request| (request, at)));
+        }
+        let has_context = [call.request, call.request_kind, call.agent, call.trace_id]
+            .iter()
+            .any(Option::is_some);
+        // After an unusual call, the usual ones around it are evidence too.
+        if !(unusual || has_context && (at >= self.next_routine_witness || self.pace.is_eager())) {
+            return;
+        }
+        self.next_routine_witness = at + SECOND;
+        let shape = outcome
+            .iter()
+            .flat_map(|&index| &self.outcomes[index].features);
+        let label = |text: &str| {
+            text.chars()
+                .filter(|c| !c.is_control())
+                .take(LONGEST_LABEL)
+                .collect()
+        };
+        let witness = Witness {
+            at,
+            unusual,
+            features: self.pending.set_of(shape.chain(&self.extras).copied()),
+            content: self.hash.of(&self.last_call.0.to_le_bytes()),
+            request,
+            agent: call.agent.map(label),
+            trace_id: call.trace_id.map(label),
+        };
+        let witnesses = &mut self.pending.tallies.witnesses;
+        if witnesses.len() == MAX_PENDING_WITNESSES {
+            witnesses.drain(..MAX_PENDING_WITNESSES / 2);
+        }
+        witnesses.push(witness);
+    }
+
+    /// What was counted since the last take, if anything was.
+    pub fn take(&mut self) -> Option<Tallies> {
+        self.close_span();
+        self.takes += 1;
+        let counted = !self.pending.tallies.spans.is_empty();
+        counted.then(|| self.pending.take(self.walker.tree(), &self.features))
+    }
+
+    /// Roughly the memory that it holds, in paths and features.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.walker.tree().count() + self.features.list().len()
+    }
+
+    /// Whether it mostly remembers things that no longer come, as the keys of a map soon are.
+    #[inline]
+    pub fn is_cluttered(&self) -> bool {
+        let in_use = || self.walker.sightings().len();
+        self.size() > 30_000 && self.size() > 12 * in_use()
+            || self.features.at(ROOT).len() > 4 * MAX_OUTCOMES
+    }
+}

@@ -1,0 +1,90 @@
+//! Whether chance could explain a rate, and how much evidence each kind of rise needs.
+
+use super::Sign;
+use crate::drift::{Evidence, Ratio, ToolSettings};
+
+/// A baseline with fewer chances than this supports no conclusion.
+pub const LEAST_CHANCES: u64 = 14;
+
+const ODDS_IF_NEVER_SEEN: f64 = 1e-4;
+const ODDS_IF_KNOWN: f64 = 1e-7;
+/// Up to this rate, something that the baseline knows is an oddity that no caller expects.
+const ODDITY: f64 = 0.002;
+/// Above this rate callers must already cope with it, so only its taking over is news.
+const COMMON: f64 = 0.05;
+
+/// How far the evidence is past what `sign` needs, as the logarithm of a ratio of odds.
+/// `None` if it falls short. `benefit` multiplies the odds that count as more than chance.
+pub fn strength(
+    sign: Sign,
+    evidence: Evidence,
+    settings: &ToolSettings,
+    benefit: f64,
+) -> Option<f64> {
+    let needed = odds_needed(sign, evidence, settings)? * benefit;
+    Some(needed.ln() - ln_tail(evidence.before, evidence.since)).filter(|&margin| margin >= 0.0)
+}
+
+/// `None` if the effect is too small or too thinly seen to matter, whatever its odds.
+fn odds_needed(
+    sign: Sign,
+    Evidence { before, since }: Evidence,
+    settings: &ToolSettings,
+) -> Option<f64> {
+    let least = u64::from(settings.min_changed.max(1));
+    let (was, is) = (before.rate(), since.rate());
+    if before.of < LEAST_CHANCES || since.count < least || is < settings.min_share {
+        return None;
+    }
+    // Each time that a known thing appears is one more trial that it might pass by luck.
+    let if_known = ODDS_IF_KNOWN / (1.0 + before.count as f64 / 10.0);
+    let (matters, odds) = match sign {
+        Sign::Failing => (
+            since.count >= 2 * least && is >= 3.0 * was && is >= was + 0.1,
+            if_known,
+        ),
+        Sign::Capped(_) => (
+            since.count >= 2 * least && since.count == since.of && was <= 0.3,
+            if_known,
+        ),
+        Sign::Stuck => (since.count == since.of && was <= COMMON, ODDS_IF_NEVER_SEEN),
+        _ if before.count == 0 => (true, ODDS_IF_NEVER_SEEN),
+        _ if sign.is_additive() => return None,
+        _ if was <= ODDITY => (is >= 20.0 * was, if_known),
+        Sign::Above(_) | Sign::Below(_) if was > 0.01 => return None,
+        _ if was <= COMMON => (
+            since.count >= 2 * least && is >= 3.0 * was && is >= was + 0.2,
+            if_known,
+        ),
+        _ => (
+            since.count >= 4 * least && is >= 3.0 * was && is >= 0.95,
+            if_known,
+        ),
+    };
+    matters.then_some(odds)
+}
+
+/// The logarithm of Fisher's exact test, one-sided: the chance of so many of the occurrences
+/// falling after the change point if the rate never changed.
+fn ln_tail(before: Ratio, since: Ratio) -> f64 {
+    let [all, hits, draws, mut drawn] = [
+        before.of + since.of,
+        before.count + since.count,
+        since.of,
+        since.count,
+    ]
+    .map(|count| count as f64);
+    let ln_choose =
+        |n: f64, k: f64| libm::lgamma(n + 1.0) - libm::lgamma(k + 1.0) - libm::lgamma(n - k + 1.0);
+    let ln_first =
+        ln_choose(hits, drawn) + ln_choose(all - hits, draws - drawn) - ln_choose(all, draws);
+    let (mut sum, mut term) = (1.0, 1.0);
+    // The rate has at least tripled, so the terms fall quickly.
+    while term > 1e-6 * sum && sum < 1e12 && drawn < hits.min(draws) {
+        term *=
+            (hits - drawn) * (draws - drawn) / ((drawn + 1.0) * (all - hits - draws + drawn + 1.0));
+        sum += term;
+        drawn += 1.0;
+    }
+    ln_first + sum.ln()
+}

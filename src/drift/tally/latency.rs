@@ -1,0 +1,92 @@
+//! A latency histogram that adds up, and gives quantiles to better than one percent.
+
+use serde::{Deserialize, Serialize};
+
+/// A latency is kept as the leading bits of its `f32`: 1,024 levels to each doubling.
+const DROPPED_BITS: u32 = 13;
+/// Sixteen bins to each doubling.
+const LEVELS_PER_BIN: u16 = 64;
+const SHORTEST_MS: f32 = 0.001;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Latencies(Vec<Bin>);
+
+/// Knowing a bin's extremes makes its quantiles exact where its latencies are equal.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Bin {
+    least: u16,
+    most: u16,
+    count: u32,
+}
+
+fn level_of(millis: f32) -> u16 {
+    let above_shortest = millis.max(SHORTEST_MS).to_bits() - SHORTEST_MS.to_bits();
+    u16::try_from(above_shortest >> DROPPED_BITS).unwrap_or(u16::MAX)
+}
+
+fn millis_of(level: u16) -> f64 {
+    let middle = (u32::from(level) << DROPPED_BITS) + (1 << (DROPPED_BITS - 1));
+    f32::from_bits(SHORTEST_MS.to_bits() + middle).into()
+}
+
+impl Latencies {
+    pub fn record(&mut self, millis: f64) {
+        let level = level_of(millis as f32);
+        self.add_bin(Bin {
+            least: level,
+            most: level,
+            count: 1,
+        });
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        other.0.iter().for_each(|&bin| self.add_bin(bin));
+    }
+
+    #[inline]
+    fn add_bin(&mut self, new: Bin) {
+        match self
+            .0
+            .binary_search_by_key(&(new.least / LEVELS_PER_BIN), |bin| {
+                bin.least / LEVELS_PER_BIN
+            }) {
+            Ok(found) => {
+                let bin = &mut self.0[found];
+                bin.least = bin.least.min(new.least);
+                bin.most = bin.most.max(new.most);
+                bin.count = bin.count.saturating_add(new.count);
+            }
+            Err(place) => self.0.insert(place, new),
+        }
+    }
+
+    pub fn sum<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut sum = Self::default();
+        parts.into_iter().for_each(|part| sum.add(part));
+        sum
+    }
+
+    /// In milliseconds, or `None` if no call had a latency.
+    pub fn quantile(&self, quantile: f64) -> Option<f64> {
+        let total: u64 = self.0.iter().map(|bin| u64::from(bin.count)).sum();
+        let rank = total.checked_sub(1)? as f64 * quantile;
+        let (below, above) = (
+            self.nth(rank.floor() as u64)?,
+            self.nth(rank.ceil() as u64)?,
+        );
+        Some(below + (above - below) * rank.fract())
+    }
+
+    /// Takes a bin's latencies to be spread evenly between its extremes.
+    fn nth(&self, mut rank: u64) -> Option<f64> {
+        for bin in &self.0 {
+            let count = u64::from(bin.count);
+            if rank < count {
+                let (least, most) = (millis_of(bin.least), millis_of(bin.most));
+                return Some(least + (most - least) * rank as f64 / (count - 1).max(1) as f64);
+            }
+            rank -= count;
+        }
+        None
+    }
+}

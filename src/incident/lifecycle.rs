@@ -1,0 +1,212 @@
+//! How grave a tool's evidence is, and which of its turns are worth an event.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::watch::Watch;
+use super::{Event, EventKind, Severity};
+use crate::drift::{Change, ChangeKind, Ended};
+use crate::time::Timestamp;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Incident {
+    /// What was last told, with the changes that are open now.
+    pub latest: Event,
+    peak: Severity,
+    /// The probes that have failed during it. One that flaps is news only once.
+    failed_probes: BTreeSet<String>,
+}
+
+/// What may have ended an incident.
+#[derive(Clone, Copy)]
+pub enum Cause<'a> {
+    Traffic(Option<Ended>),
+    Probe,
+    ProbeRemoved,
+    Accepted { by: &'a str },
+}
+
+impl Cause<'_> {
+    fn in_words(self, last: &Event) -> String {
+        let was = |kind| {
+            last.changes
+                .first()
+                .is_some_and(|change| change.kind == kind)
+        };
+        match self {
+            Self::Traffic(Some(Ended::Adopted)) => {
+                "the additions have lasted a day, and are now part of the baseline".into()
+            }
+            Self::Traffic(Some(Ended::Learned)) => {
+                "this came and went on three separate days, so it is now learned as normal".into()
+            }
+            Self::Traffic(_) if was(ChangeKind::Silent) => "calls are coming again".into(),
+            Self::Traffic(_) if was(ChangeKind::Failing) => {
+                "calls succeed as often as before".into()
+            }
+            Self::Traffic(_) => "fresh responses are unchanged".into(),
+            Self::Probe => "its probes pass".into(),
+            Self::ProbeRemoved => "the probe that failed was removed".into(),
+            Self::Accepted { by } => format!("{by} accepted the change"),
+        }
+    }
+}
+
+impl Watch {
+    /// Judges the tool's traffic.
+    pub fn look(&mut self, secret: &[u8; 32], now: Timestamp) -> Option<Event> {
+        self.is_waiting = false;
+        let ended = self
+            .monitor
+            .look(now, self.record.probes.has_broken_assertion());
+        self.settle(Cause::Traffic(ended), secret, now)
+    }
+
+    /// Brings the incident in line with the evidence.
+    pub fn settle(&mut self, cause: Cause, secret: &[u8; 32], now: Timestamp) -> Option<Event> {
+        self.unsaved.record = true;
+        let changes = self.changes();
+        let Some((severity, title)) = self.assess(&changes) else {
+            let Incident { latest, peak, .. } = self.record.incident.take()?;
+            let resolution = Some(cause.in_words(&latest));
+            let (sequence, probes) = (latest.sequence + 1, self.record.probes.statuses());
+            return Some(Event {
+                event: EventKind::Resolved,
+                sequence,
+                at: now,
+                severity: peak,
+                probes,
+                resolution,
+                ..latest
+            });
+        };
+        let mut incident = self
+            .record
+            .incident
+            .take()
+            .unwrap_or_else(|| self.new_incident(secret, now));
+        let last = &mut incident.latest;
+        let is_told = |change: &Change| last.changes.iter().any(|told| told.is_same(change));
+        let has_new_change = changes.iter().any(|change| !is_told(change));
+        let failed_before = incident.failed_probes.len();
+        incident
+            .failed_probes
+            .extend(self.record.probes.failing().cloned());
+        let kind = match () {
+            () if last.sequence == 0 => Some(EventKind::Opened),
+            () if severity > last.severity => Some(EventKind::Escalated),
+            () if severity < last.severity
+                || has_new_change
+                || incident.failed_probes.len() > failed_before =>
+            {
+                Some(EventKind::Updated)
+            }
+            () => None,
+        };
+        (last.severity, last.title, last.changes) = (severity, title.into(), changes);
+        incident.peak = incident.peak.max(severity);
+        let event = kind.map(|event| {
+            *last = Event {
+                event,
+                sequence: last.sequence + 1,
+                ..self.with_figures(last, now)
+            };
+            last.clone()
+        });
+        self.record.incident = Some(incident);
+        event
+    }
+
+    /// The open incident, with the figures of this moment.
+    pub fn incident(&self, now: Timestamp) -> Option<Event> {
+        self.record
+            .incident
+            .as_ref()
+            .map(|incident| self.with_figures(&incident.latest, now))
+    }
+
+    fn assess(&self, changes: &[Change]) -> Option<(Severity, &'static str)> {
+        let probes = &self.record.probes;
+        let has = |kind| {
+            changes
+                .iter()
+                .any(|change| change.breaking && change.kind == kind)
+        };
+        let about_traffic = [ChangeKind::Failing, ChangeKind::Silent];
+        let mut drift = changes
+            .iter()
+            .filter(|change| change.breaking && !about_traffic.contains(&change.kind))
+            .peekable();
+        let has_drift = drift.peek().is_some();
+        // In a partial rollout a probe passes by luck, which takes nothing back.
+        let was_confirmed = self
+            .record
+            .incident
+            .as_ref()
+            .is_some_and(|incident| incident.latest.severity == Severity::Critical);
+        Some(match () {
+            () if has_drift && (was_confirmed || probes.has_broken_assertion()) => {
+                (Severity::Critical, "known contract assertion failed")
+            }
+            () if drift.any(|change| change.kind != ChangeKind::Redeclared) => {
+                (Severity::Warning, "new response variant")
+            }
+            () if probes.failing().next().is_some() => (Severity::Warning, "probe failed"),
+            () if has_drift => (Severity::Warning, "tool declaration changed"),
+            () if has(ChangeKind::Failing) => (Severity::Warning, "error rate jumped"),
+            () if has(ChangeKind::Silent) => (Severity::Warning, "tool went silent"),
+            () if changes.is_empty() => return None,
+            () if changes
+                .iter()
+                .all(|change| change.kind == ChangeKind::Redeclared) =>
+            {
+                (Severity::Info, "tool declaration changed")
+            }
+            () => (Severity::Info, "new fields"),
+        })
+    }
+
+    fn new_incident(&mut self, secret: &[u8; 32], now: Timestamp) -> Incident {
+        self.record.incidents += 1;
+        let name = format!("{}\n{now}\n{}", self.key, self.record.incidents);
+        let id = blake3::keyed_hash(secret, name.as_bytes()).to_hex()[..12].to_owned();
+        let (tool, env) = (self.key.tool.to_string(), self.key.env.to_string());
+        let latest = Event {
+            id,
+            tool,
+            env,
+            first_seen: now,
+            ..Event::default()
+        };
+        Incident {
+            latest,
+            peak: Severity::Info,
+            failed_probes: BTreeSet::new(),
+        }
+    }
+
+    fn with_figures(&self, event: &Event, now: Timestamp) -> Event {
+        let figures = self.monitor.figures(now);
+        let rounded = |share: f64| (share * 1000.0).round() / 1000.0 + 0.0;
+        let is_failing = event
+            .changes
+            .iter()
+            .any(|change| change.kind == ChangeKind::Failing);
+        Event {
+            at: now,
+            first_seen: figures.first_seen.unwrap_or(event.first_seen),
+            baseline_share: rounded(figures.baseline_share),
+            window_share: rounded(figures.window_share),
+            changed_calls: figures.changed_calls,
+            status: if is_failing { "error" } else { "success" }.into(),
+            error_rate: rounded(figures.error_rate),
+            latency_delta: figures.latency_delta.map(rounded),
+            diff: figures.diff,
+            probes: self.record.probes.statuses(),
+            agents: figures.agents,
+            trace_ids: figures.trace_ids,
+            ..event.clone()
+        }
+    }
+}

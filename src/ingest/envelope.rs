@@ -1,0 +1,303 @@
+//! Reads one observation and counts it. Where `tool` comes before `body`, as the hooks write
+//! it, the response is walked where it stands, so its bytes are read once.
+
+use std::borrow::Cow;
+
+use jiter::{Jiter, JiterError, Peek};
+
+use super::{moment, route};
+use crate::drift::{Counter, Observation, Refusal, Reply, Walked};
+use crate::time::Timestamp;
+
+/// Why a well-formed JSON value was not counted. None quotes the value.
+#[derive(Debug, thiserror::Error)]
+pub enum Problem {
+    #[error("an observation is a JSON object, as in {{\"tool\":\"name\",\"body\":…}}")]
+    NoObject,
+    #[error("`tool` is missing")]
+    NoTool,
+    #[error("one of `body`, `text` and `error` is needed")]
+    NoReply,
+    #[error("`body` and `text` are both there: send the response once")]
+    TwoReplies,
+    #[error("`{0}` must be {1}")]
+    Mistyped(&'static str, &'static str),
+    #[error("{0}")]
+    Time(&'static str),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+}
+
+#[derive(Default)]
+struct Fields<'a> {
+    tool: Option<Cow<'a, str>>,
+    env: Option<Cow<'a, str>>,
+    agent: Option<Cow<'a, str>>,
+    trace_id: Option<Cow<'a, str>>,
+    request: Option<Cow<'a, str>>,
+    request_kind: Option<Cow<'a, str>>,
+    at: Option<Timestamp>,
+    status: Option<u16>,
+    latency_ms: Option<f64>,
+    injected: bool,
+    /// `tool` is a method and a URL, still to be folded into a name.
+    is_route: bool,
+    failed: bool,
+    body: Option<&'a [u8]>,
+    has_text: bool,
+    walked: Option<Walked>,
+}
+
+struct Envelope<'a> {
+    data: &'a [u8],
+    json: Jiter<'a>,
+    /// The first thing wrong. Reading goes on, to find where the observation ends.
+    problem: Option<Problem>,
+}
+
+/// Counts the observation that `data` starts with. Returns its length and whether it counted.
+/// `text` is a buffer that is kept from one call to the next.
+#[inline]
+pub fn count(
+    data: &[u8],
+    text: &mut String,
+    counter: &mut Counter,
+    now: Timestamp,
+) -> Result<(usize, Result<(), Problem>), JiterError> {
+    counter.tidy();
+    let mut in_place = true;
+    loop {
+        let mut envelope = Envelope {
+            data,
+            json: Jiter::new(data),
+            problem: None,
+        };
+        let mut fields = Fields::default();
+        if envelope.read(&mut fields, text, counter, now, in_place)? {
+            let counted = envelope
+                .problem
+                .map_or_else(|| fields.count(text, counter, now), Err);
+            return Ok((envelope.json.current_index(), counted));
+        }
+        in_place = false;
+    }
+}
+
+impl<'a> Envelope<'a> {
+    /// `false` if a walk in place lost its way, so that reading must start again without one.
+    #[inline]
+    fn read(
+        &mut self,
+        fields: &mut Fields<'a>,
+        text: &mut String,
+        counter: &mut Counter,
+        now: Timestamp,
+        in_place: bool,
+    ) -> Result<bool, JiterError> {
+        let first = self.json.peek()?;
+        if first != Peek::Object {
+            self.problem = Some(Problem::NoObject);
+            return self.json.known_skip(first).map(|()| true);
+        }
+        let mut key = self.json.next_object_bytes()?;
+        while let Some(name) = key {
+            match name {
+                b"tool" => fields.tool = self.string("tool")?,
+                b"at" => fields.at = self.time(counter.is_recording())?,
+                b"status" => {
+                    fields.status = self
+                        .number("status", "an HTTP status, as a number", 999.0)?
+                        .map(|status| status as u16)
+                }
+                b"latency_ms" => {
+                    fields.latency_ms =
+                        self.number("latency_ms", "a number, zero or more", f64::MAX)?
+                }
+                b"body" => {
+                    let first = self.json.peek()?;
+                    let start = self.json.current_index();
+                    fields.walked = None;
+                    match fields
+                        .call()
+                        .filter(|call| in_place && !call.injected && !call.has_failed())
+                    {
+                        Some(call) => {
+                            match counter.walk_next(&call, &mut self.json, self.data, now) {
+                                None => return Ok(false),
+                                walked => fields.walked = walked,
+                            }
+                        }
+                        None => self.json.known_skip(first)?,
+                    }
+                    fields.body = Some(self.json.slice_to_current(start));
+                }
+                b"text" => {
+                    if self
+                        .has("text", "a string", |first| first == Peek::String)?
+                        .is_some()
+                    {
+                        text.clear();
+                        text.push_str(self.json.known_str()?);
+                        fields.has_text = true;
+                    }
+                }
+                b"error" => {
+                    fields.failed = !matches!(self.json.peek()?, Peek::Null | Peek::False);
+                    self.json.next_skip()?;
+                }
+                b"env" => fields.env = self.string("env")?,
+                b"agent" => fields.agent = self.string("agent")?,
+                b"trace_id" => fields.trace_id = self.string("trace_id")?,
+                b"request" => fields.request = self.string("request")?,
+                b"request_kind" => fields.request_kind = self.string("request_kind")?,
+                b"injected" => fields.injected = self.flag("injected")?,
+                b"route" => {
+                    // Logs often have a `route` of their own, which is any other unknown field.
+                    fields.is_route = self.json.peek()? == Peek::True;
+                    self.json.next_skip()?;
+                }
+                _ => self.json.next_skip()?,
+            }
+            fields.fold_route();
+            key = self.json.next_key_bytes()?;
+        }
+        Ok(true)
+    }
+
+    /// The start of the next value if it suits. Any other is skipped, and only null is no problem.
+    #[inline]
+    fn has(
+        &mut self,
+        field: &'static str,
+        wanted: &'static str,
+        suits: impl Fn(Peek) -> bool,
+    ) -> Result<Option<Peek>, JiterError> {
+        let first = self.json.peek()?;
+        if suits(first) {
+            return Ok(Some(first));
+        }
+        if first != Peek::Null {
+            self.problem.get_or_insert(Problem::Mistyped(field, wanted));
+        }
+        self.json.known_skip(first).map(|()| None)
+    }
+
+    #[inline]
+    fn string(&mut self, field: &'static str) -> Result<Option<Cow<'a, str>>, JiterError> {
+        if self
+            .has(field, "a string", |first| first == Peek::String)?
+            .is_none()
+        {
+            return Ok(None);
+        }
+        let start = self.json.current_index() + 1;
+        let written = self.json.known_bytes()?.len();
+        let written = &self.data[start..start + written];
+        let text = match std::str::from_utf8(written) {
+            Ok(plain) if !plain.bytes().any(|byte| byte == b'\\') => Some(Cow::Borrowed(plain)),
+            _ => serde_json::from_slice::<String>(self.json.slice_to_current(start - 1))
+                .ok()
+                .map(Cow::Owned),
+        };
+        if text.is_none() {
+            self.problem
+                .get_or_insert(Problem::Mistyped(field, "UTF-8 text"));
+        }
+        Ok(text)
+    }
+
+    #[inline]
+    fn number(
+        &mut self,
+        field: &'static str,
+        wanted: &'static str,
+        most: f64,
+    ) -> Result<Option<f64>, JiterError> {
+        let Some(first) = self.has(field, wanted, Peek::is_num)? else {
+            return Ok(None);
+        };
+        let number =
+            Some(self.json.known_float(first)?).filter(|number| (0.0..=most).contains(number));
+        if number.is_none() {
+            self.problem.get_or_insert(Problem::Mistyped(field, wanted));
+        }
+        Ok(number)
+    }
+
+    fn flag(&mut self, field: &'static str) -> Result<bool, JiterError> {
+        let first = self.has(field, "true or false", |first| {
+            matches!(first, Peek::True | Peek::False)
+        })?;
+        first.map_or(Ok(false), |first| self.json.known_bool(first))
+    }
+
+    #[inline]
+    fn time(&mut self, any_zone_will_do: bool) -> Result<Option<Timestamp>, JiterError> {
+        let time = match self.has("at", "a time", |first| {
+            first == Peek::String || first.is_num()
+        })? {
+            None => return Ok(None),
+            Some(Peek::String) => moment::from_text(self.json.known_str()?, any_zone_will_do),
+            Some(first) => moment::from_number(self.json.known_float(first)?),
+        };
+        Ok(time
+            .map_err(|problem| self.problem.get_or_insert(Problem::Time(problem)))
+            .ok())
+    }
+}
+
+impl Fields<'_> {
+    #[inline]
+    fn fold_route(&mut self) {
+        if self.is_route
+            && let Some((method, target)) =
+                self.tool.as_deref().and_then(|tool| tool.split_once(' '))
+        {
+            (self.tool, self.is_route) = (Some(route::tool_name(method, target).into()), false);
+        }
+    }
+
+    /// What is known so far, without the response.
+    #[inline]
+    fn call(&self) -> Option<Observation<'_>> {
+        Some(Observation {
+            tool: self.tool.as_deref()?,
+            reply: if self.failed {
+                Reply::Failed
+            } else {
+                Reply::Unseen
+            },
+            env: self.env.as_deref(),
+            at: self.at,
+            status: self.status,
+            latency_ms: self.latency_ms,
+            agent: self.agent.as_deref(),
+            trace_id: self.trace_id.as_deref(),
+            injected: self.injected,
+            request: self.request.as_deref(),
+            request_kind: self.request_kind.as_deref(),
+        })
+    }
+
+    #[inline]
+    fn count(&self, text: &str, counter: &mut Counter, now: Timestamp) -> Result<(), Problem> {
+        let mut call = self.call().ok_or(Problem::NoTool)?;
+        call.reply = match (self.body, self.has_text) {
+            _ if self.failed => Reply::Failed,
+            (Some(body), false) => Reply::Bytes(body),
+            (None, true) => Reply::Bytes(text.as_bytes()),
+            (Some(b"null"), true) => {
+                return Ok(counter.count(
+                    &Observation {
+                        reply: Reply::Bytes(text.as_bytes()),
+                        ..call
+                    },
+                    now,
+                )?);
+            }
+            (Some(_), true) => return Err(Problem::TwoReplies),
+            (None, false) => return Err(Problem::NoReply),
+        };
+        Ok(counter.count_walked(&call, self.walked, now)?)
+    }
+}

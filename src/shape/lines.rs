@@ -1,0 +1,94 @@
+//! A shape as people read it: sorted `path:type` lines, their fingerprint and their diff.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::{NodeId, Paths, Rules, TypeSet, Walker};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Shape {
+    lines: Vec<String>,
+    truncated: bool,
+}
+
+impl Shape {
+    /// The shape of a raw response, with no user's rules.
+    pub fn of(response: &[u8]) -> Self {
+        Self::under(Rules::default(), response)
+    }
+
+    pub fn under(rules: Rules, response: &[u8]) -> Self {
+        let mut walker = Walker::new(rules);
+        walker.walk(response, &mut ());
+        Self::last_walked(&walker)
+    }
+
+    pub fn last_walked(walker: &Walker) -> Self {
+        let nodes = walker.sightings().map(|seen| (seen.node, seen.types));
+        Self {
+            truncated: walker.truncated(),
+            ..Self::from_nodes(walker.tree(), nodes)
+        }
+    }
+
+    pub fn from_nodes(paths: &Paths, nodes: impl IntoIterator<Item = (NodeId, TypeSet)>) -> Self {
+        let mut lines = Vec::new();
+        for (node, types) in nodes {
+            let path = paths.path(node).to_string();
+            lines.extend(types.iter().map(|kind| [&path, ":", kind.name()].concat()));
+        }
+        lines.sort_unstable();
+        lines.dedup();
+        Self {
+            lines,
+            truncated: false,
+        }
+    }
+
+    /// In byte order.
+    pub fn lines(&self) -> &[String] {
+        &self.lines
+    }
+
+    /// Whether the response had more paths than are followed.
+    pub fn truncated(&self) -> bool {
+        self.truncated
+    }
+
+    /// The BLAKE3 hash of the lines, joined by line feeds.
+    pub fn fingerprint(&self) -> blake3::Hash {
+        blake3::hash(self.lines.join("\n").as_bytes())
+    }
+
+    /// The lines that only this shape has, each after `-`; then those only `new` has, after `+`.
+    pub fn diff(&self, new: &Self) -> Vec<String> {
+        let only = |sign: char, these: &Self, those: &Self| {
+            let those: BTreeSet<_> = those.lines.iter().collect();
+            let mut lines: Vec<_> = these
+                .lines
+                .iter()
+                .filter(|line| !those.contains(line))
+                .collect();
+            lines.sort_by_key(|line| path_of(line));
+            lines
+                .into_iter()
+                .map(|line| format!("{sign}{line}"))
+                .collect::<Vec<_>>()
+        };
+        [only('-', self, new), only('+', new, self)].concat()
+    }
+}
+
+/// Sorting by this puts a parent before its children, which byte order does not.
+fn path_of(line: &str) -> &str {
+    line.rsplit_once(':').map_or(line, |(path, _)| path)
+}
+
+/// One line per path and type, each parent before its children.
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut lines: Vec<_> = self.lines.iter().collect();
+        lines.sort_by_key(|line| path_of(line));
+        lines.into_iter().try_for_each(|line| writeln!(f, "{line}"))
+    }
+}
