@@ -50,3 +50,8 @@ _install() {
     rm -rf "$installed" && "$@" && echo "${*:2}" >"$installed/.complete"
   ) 9>"$installed.lock" >&2
 }
+
+# free_port: prints a loopback port that nothing listens on.
+free_port() {
+  python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])'
+}

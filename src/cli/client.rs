@@ -33,8 +33,11 @@ impl Remote {
             .map_err(|()| anyhow!("the daemon's address cannot hold a path"))?
             .pop_if_empty()
             .extend(segments);
-        let client = net::client().timeout(Duration::from_secs(60)).build()?;
-        let request = client.request(method, url);
+        let mut client = net::client().timeout(Duration::from_secs(60));
+        if url.host_str().is_some_and(net::is_loopback) {
+            client = client.no_proxy();
+        }
+        let request = client.build()?.request(method, url);
         let token = ["SHAPEWATCH_ADMIN_TOKEN", "SHAPEWATCH_TOKEN"]
             .into_iter()
             .find_map(|name| std::env::var(name).ok().filter(|token| !token.is_empty()));
@@ -70,6 +73,16 @@ impl Remote {
 
     pub async fn get<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<T> {
         self.send(self.request(Method::GET, segments)?).await
+    }
+
+    /// Like [`Remote::get`], with the fields of `query` as parameters.
+    pub async fn query<T: DeserializeOwned>(
+        &self,
+        segments: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T> {
+        self.send(self.request(Method::GET, segments)?.query(query))
+            .await
     }
 
     pub async fn post<T: DeserializeOwned>(

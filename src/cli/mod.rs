@@ -8,12 +8,20 @@ pub mod tap;
 
 mod alert;
 mod baseline;
+mod check;
 mod completions;
+mod decide;
+mod demo;
 mod diff;
+mod incidents;
+mod init;
 mod offline;
 mod probe;
 mod replay;
+mod serve;
 mod shape;
+mod status;
+mod store;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -38,6 +46,22 @@ enum Command {
     Diff(diff::Args),
     /// Run detection over recorded calls, with no daemon
     Replay(replay::Args),
+    /// Watch a tool drift and the alerts follow, in a few seconds
+    Demo(demo::Args),
+    /// Write example files: settings, a probe, alert sinks and a baseline
+    Init(init::Args),
+    /// Find the mistakes in those files
+    Check(check::Args),
+    /// Run the daemon
+    Serve(serve::Args),
+    /// Show every tool's state, or one tool in detail
+    Status(status::Args),
+    /// Show the open incidents
+    Incidents(incidents::Args),
+    /// Allow an incident's changes, old and new in any mix
+    Accept(decide::Accept),
+    /// Forbid the old side of accepted changes, so that its return alerts
+    Retire(decide::Retire),
     /// Run a stdio MCP server and watch what its tools answer
     Tap(tap::Args),
     /// Run or draft contract probes
@@ -49,6 +73,12 @@ enum Command {
     /// Try the sinks in alerts/
     #[command(subcommand)]
     Alert(alert::Command),
+    /// Copy the SQLite store, while a daemon uses it or not
+    Backup(store::Backup),
+    /// Copy the SQLite store into PostgreSQL
+    Migrate(store::Migrate),
+    /// Print the OpenAPI document of the daemon's routes
+    Openapi,
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -59,10 +89,21 @@ impl Command {
             Self::Shape(args) => shape::run(args),
             Self::Diff(args) => diff::run(args),
             Self::Replay(args) => replay::run(args),
+            Self::Demo(args) => demo::run(args),
+            Self::Init(args) => init::run(args),
+            Self::Check(args) => check::run(args),
+            Self::Serve(args) => serve::run(args),
+            Self::Status(args) => status::run(args),
+            Self::Incidents(args) => incidents::run(args),
+            Self::Accept(args) => decide::accept(args),
+            Self::Retire(args) => decide::retire(args),
             Self::Tap(args) => tap::run(args),
             Self::Probe(command) => probe::run(command),
             Self::Baseline(command) => baseline::run(command),
             Self::Alert(command) => alert::run(command),
+            Self::Backup(args) => store::backup(args),
+            Self::Migrate(args) => store::migrate(args),
+            Self::Openapi => serve::openapi(),
             Self::Completions(args) => completions::run(args),
         }
     }
@@ -113,8 +154,13 @@ pub fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
 
 /// Logs to standard error, as much as `SHAPEWATCH_LOG` asks for.
 pub fn start_logging() {
-    let filter = EnvFilter::try_from_env("SHAPEWATCH_LOG")
-        .unwrap_or_else(|_| EnvFilter::new("warn,shapewatch=info"));
+    start_logging_at("warn,shapewatch=info");
+}
+
+/// The first call decides what is logged where `SHAPEWATCH_LOG` is not set.
+fn start_logging_at(usual: &str) {
+    let filter =
+        EnvFilter::try_from_env("SHAPEWATCH_LOG").unwrap_or_else(|_| EnvFilter::new(usual));
     let _ = tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)

@@ -47,3 +47,10 @@ pub fn table<const N: usize>(
         say(line.trim_end())
     })
 }
+
+/// `1 probe`, `2 probes`
+pub fn count(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    let ending = if number == "1" { "" } else { "s" };
+    format!("{number} {noun}{ending}")
+}

@@ -64,6 +64,12 @@ pub struct Config {
     pub alerts: Vec<Route>,
 }
 
+impl Tokens {
+    pub fn are_set(&self) -> bool {
+        self.send.is_some() || self.admin.is_some()
+    }
+}
+
 impl Default for DaemonFile {
     fn default() -> Self {
         let defaults = Settings::default();

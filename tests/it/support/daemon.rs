@@ -29,6 +29,12 @@ impl Daemon {
         }
     }
 
+    /// Where its first proxy listens.
+    pub async fn proxy_url(&mut self) -> String {
+        let rest = self.process.logged("proxy at ").await;
+        rest.split(' ').next().unwrap().into()
+    }
+
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, format!("{}{path}", self.url))
     }

@@ -1,0 +1,152 @@
+//! `accept` and `retire`: the two ends of a migration.
+
+use std::io;
+
+use super::client::{Person, Remote};
+use super::output::{self, BOLD, WARN, count, paint, say};
+use super::{Exit, Outcome};
+use crate::incident::{Event, ProbeOutcome};
+use crate::server::decisions::{self, Receipt};
+use crate::shape::Path;
+
+#[derive(clap::Args)]
+pub struct Target {
+    tool: String,
+    /// [default: the daemon's environment, else the tool's only one]
+    #[arg(long)]
+    env: Option<String>,
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    person: Person,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(clap::Args)]
+pub struct Accept {
+    /// Only the change at this path, as in '$.quantity'. May be repeated
+    #[arg(long, value_name = "PATH")]
+    only: Vec<Path>,
+    /// Take back what was accepted
+    #[arg(long)]
+    undo: bool,
+    /// Say what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+pub struct Retire {
+    #[command(flatten)]
+    target: Target,
+    /// Only the old side that this shape has. Its first digits are enough: see `status TOOL`
+    fingerprint: Option<String>,
+}
+
+pub fn accept(
+    Accept {
+        only,
+        undo,
+        dry_run,
+        target,
+    }: Accept,
+) -> Outcome {
+    let (verb, effect) = match (undo, dry_run) {
+        (false, false) => ("Accepted", "Old and new responses may now come in any mix."),
+        (true, false) => ("Took back", "The new side alerts again."),
+        (false, true) => ("Would accept", "Nothing was changed."),
+        (true, true) => ("Would take back", "Nothing was changed."),
+    };
+    let (env, by) = (target.env.clone(), Some(target.person.by.clone()));
+    let request = decisions::Accept {
+        env,
+        by,
+        only,
+        undo,
+        dry_run,
+    };
+    target.decide("accept", &request, verb, effect)
+}
+
+pub fn retire(
+    Retire {
+        target,
+        fingerprint,
+    }: Retire,
+) -> Outcome {
+    let (env, by) = (target.env.clone(), Some(target.person.by.clone()));
+    let request = decisions::Retire {
+        env,
+        by,
+        fingerprint,
+    };
+    target.decide(
+        "retire",
+        &request,
+        "Retired the old side of",
+        "Its return is now an alert.",
+    )
+}
+
+impl Target {
+    fn decide(
+        &self,
+        route: &str,
+        request: &impl serde::Serialize,
+        verb: &str,
+        effect: &str,
+    ) -> Outcome {
+        super::block_on(async {
+            let receipt: Receipt = self
+                .remote
+                .post(&["v1", "tools", &self.tool, route], request)
+                .await?;
+            if self.json {
+                output::json(&receipt)?;
+                return Ok(Exit::Fine);
+            }
+            let Receipt {
+                tool,
+                env,
+                changes,
+                open,
+            } = receipt;
+            let number = count(changes.len(), "change");
+            say(paint(
+                BOLD,
+                format_args!("{verb} {number} of {tool} ({env}):"),
+            ))?;
+            changes
+                .iter()
+                .try_for_each(|change| say(format_args!("  • {change}")))?;
+            say(effect)?;
+            open.as_ref().map(still_open).transpose()?;
+            Ok(Exit::Fine)
+        })
+    }
+}
+
+fn still_open(incident: &Event) -> io::Result<()> {
+    say(format_args!(
+        "\n{}",
+        paint(WARN, "The tool has an open incident:")
+    ))?;
+    let changes = incident.changes.iter().map(ToString::to_string);
+    let failing = incident
+        .probes
+        .iter()
+        .filter(|probe| probe.outcome != ProbeOutcome::Passed);
+    let failing = failing.map(|probe| match probe.outcome {
+        ProbeOutcome::Failed => format!(
+            "the probe {} fails: list both variants under its `any_of`",
+            probe.name
+        ),
+        _ => format!("the probe {} gets no answer", probe.name),
+    });
+    changes
+        .chain(failing)
+        .try_for_each(|reason| say(format_args!("  • {reason}")))
+}

@@ -1,0 +1,87 @@
+//! `shapewatch serve`: runs the daemon until it is told to stop.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use anyhow::Result;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{Exit, Outcome, block_on, output};
+use crate::config::Loader;
+use crate::server::{self, Daemon, Options, Storage};
+
+pub const USUAL_ADDRESS: &str = "127.0.0.1:7433";
+pub const USUAL_DATA: &str = ".shapewatch";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to listen. Anywhere but loopback needs a token
+    #[arg(long, value_name = "ADDR", value_parser = socket_address, default_value = USUAL_ADDRESS)]
+    listen: SocketAddr,
+    /// The folder of the SQLite store [default: .shapewatch]
+    #[arg(long, value_name = "DIR", conflicts_with = "database")]
+    data: Option<PathBuf>,
+    /// A PostgreSQL database to share with other daemons, instead of SQLite
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "SHAPEWATCH_DATABASE",
+        hide_env_values = true
+    )]
+    database: Option<String>,
+}
+
+pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
+    let addresses = text.to_socket_addrs().into_iter().flatten();
+    let address = addresses.min_by_key(SocketAddr::is_ipv6);
+    address.ok_or_else(|| "write a host and a port, as in 127.0.0.1:7433".into())
+}
+
+pub fn run(args: Args) -> Outcome {
+    let storage = match args.database.filter(|url| !url.is_empty()) {
+        Some(url) => Storage::Postgres(url),
+        None => Storage::Folder(args.data.unwrap_or(USUAL_DATA.into())),
+    };
+    let options = Options {
+        listen: args.listen,
+        storage,
+        folder: PathBuf::new(),
+        loader: Loader::new(),
+    };
+    block_on(async {
+        let daemon = start(options).await?;
+        tracing::info!("storing in {}", daemon.store);
+        tracing::info!("API and dashboard at {}", daemon.local_url());
+        daemon.finish().await?;
+        tracing::info!("stopped");
+        Ok(Exit::Fine)
+    })
+}
+
+pub fn openapi() -> Outcome {
+    output::json(&server::api().document())?;
+    Ok(Exit::Fine)
+}
+
+/// Starts a daemon that SIGINT or SIGTERM stops.
+pub async fn start(options: Options) -> Result<Daemon> {
+    // Many systems allow only 1,024 connections unless asked.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most);
+    // With a handler, passing a file size limit is a failed write and not the end of the process.
+    drop(signal(SignalKind::from_raw(Signal::SIGXFSZ as i32))?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let daemon = server::start(options).await?;
+    let shutdown = daemon.shutdown.clone();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        shutdown.cancel();
+    });
+    Ok(daemon)
+}

@@ -1,0 +1,57 @@
+//! What is wrong with the daemon itself. Each problem is logged once, and so is its end.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use parking_lot::RwLock;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Duty {
+    Storing,
+    Judging,
+    Reloading,
+}
+
+impl Duty {
+    fn words(self) -> &'static str {
+        match self {
+            Self::Storing => "store calls",
+            Self::Judging => "keep incidents up to date",
+            Self::Reloading => "use the changed files",
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Problems(RwLock<BTreeMap<Duty, String>>);
+
+impl Problems {
+    /// Records how the latest attempt at a duty went.
+    pub fn note<T>(&self, duty: Duty, result: &Result<T, impl Display>) {
+        let problem = result.as_ref().err();
+        let problem = problem.map(|error| format!("cannot {}: {error:#}", duty.words()));
+        if problem == self.of(duty) {
+            return;
+        }
+        if let Some(problem) = problem {
+            tracing::error!("{problem}");
+            self.0.write().insert(duty, problem);
+        } else {
+            tracing::info!("able to {} again", duty.words());
+            self.0.write().remove(&duty);
+        }
+    }
+
+    pub fn of(&self, duty: Duty) -> Option<String> {
+        self.0.read().get(&duty).cloned()
+    }
+
+    pub fn all(&self) -> Vec<String> {
+        self.0.read().values().cloned().collect()
+    }
+
+    /// A broken edit leaves the daemon healthy, since it goes on with the last good files.
+    pub fn is_healthy(&self) -> bool {
+        self.0.read().keys().all(|&duty| duty == Duty::Reloading)
+    }
+}
