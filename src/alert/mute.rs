@@ -75,6 +75,12 @@ pub(super) fn has_new_change(event: &Event, known: &[Change]) -> bool {
 }
 
 impl Silence {
+    /// `lookup_* (staging)`
+    pub fn scope(&self) -> String {
+        let env = self.env.as_deref().unwrap_or("every environment");
+        format!("{} ({env})", self.tool)
+    }
+
     pub fn covers(&self, tool: &str, env: &str) -> bool {
         self.env.as_deref().is_none_or(|only| only == env)
             && WildMatch::new(&self.tool).matches(tool)

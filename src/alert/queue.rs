@@ -63,7 +63,7 @@ impl Queue {
     }
 
     /// Adds an entry that is later than its tool's others.
-    pub fn push(&mut self, entry: Entry) {
+    fn push(&mut self, entry: Entry) {
         let thread = self.threads.entry(thread_key(&entry.event));
         thread.or_insert(Thread(Vec::new())).0.push(entry);
     }
@@ -72,29 +72,39 @@ impl Queue {
         self.threads.values().flat_map(|thread| &thread.0)
     }
 
-    /// Skips what is stale and adds the reminders that are due. Returns the entries to store.
-    /// `current` gives an open incident's latest figures.
-    pub fn review(
-        &mut self,
-        mutes: &Mutes,
-        now: Timestamp,
-        mut current: impl FnMut(&str) -> Option<Event>,
-    ) -> Vec<Entry> {
+    /// Skips the entries that are no longer worth sending. Returns them, to be stored.
+    pub fn skip_stale(&mut self, mutes: &Mutes, now: Timestamp) -> Vec<Entry> {
+        let threads = self.threads.values_mut();
+        threads
+            .flat_map(|thread| thread.skip_stale(mutes, now))
+            .collect()
+    }
+
+    /// The ids of the incidents that are due a reminder.
+    pub fn overdue(&self, mutes: &Mutes, now: Timestamp) -> BTreeSet<String> {
         let least = self.route.min_severity.max(Severity::Warning);
-        let mut changed = Vec::new();
-        for thread in self.threads.values_mut() {
-            changed.extend(thread.skip_stale(mutes, now));
-            let every = self.route.remind_every;
-            if let Some(last) = every.and_then(|every| thread.overdue(every, mutes, now))
-                && last.event.severity >= least
-                && let Some(figures) = current(&last.event.id)
-            {
-                let reminder = reminder(last, figures, now);
-                changed.push(reminder.clone());
-                thread.0.push(reminder);
-            }
-        }
-        changed
+        let overdue = |thread: &Thread| {
+            let event = &thread.overdue(self.route.remind_every?, mutes, now)?.event;
+            (event.severity >= least).then(|| event.id.clone())
+        };
+        self.threads.values().filter_map(overdue).collect()
+    }
+
+    /// Adds a reminder with an overdue incident's latest figures. Returns it, to be stored.
+    pub fn remind(&mut self, figures: Event, now: Timestamp) -> Option<Entry> {
+        let last = self.threads.get(&thread_key(&figures))?.latest();
+        let event = Event {
+            event: EventKind::Updated,
+            sequence: last.event.sequence,
+            at: now,
+            ..figures
+        };
+        let entry = Entry {
+            reminder: last.reminder + 1,
+            ..Entry::new(&last.sink, event)
+        };
+        self.push(entry.clone());
+        Some(entry)
     }
 
     /// What to send now as one message. Follow it with [`Queue::record`].
@@ -189,18 +199,5 @@ impl Queue {
         let open = told.filter(|entry| !entry.resolves());
         let alerts: Vec<_> = open.map(|entry| entry.event.clone().into()).collect();
         Some(alerts).filter(|alerts| !alerts.is_empty())
-    }
-}
-
-fn reminder(last: &Entry, figures: Event, now: Timestamp) -> Entry {
-    let event = Event {
-        event: EventKind::Updated,
-        sequence: last.event.sequence,
-        at: now,
-        ..figures
-    };
-    Entry {
-        reminder: last.reminder + 1,
-        ..Entry::new(&last.sink, event)
     }
 }

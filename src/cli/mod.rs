@@ -6,6 +6,7 @@ pub mod client;
 pub mod output;
 pub mod tap;
 
+mod ack;
 mod alert;
 mod baseline;
 mod check;
@@ -20,6 +21,7 @@ mod probe;
 mod replay;
 mod serve;
 mod shape;
+mod silence;
 mod status;
 mod store;
 
@@ -70,6 +72,10 @@ enum Command {
     /// Keep what is normal for each tool in baselines/
     #[command(subcommand)]
     Baseline(baseline::Command),
+    /// Say that you are on an incident, which stops its reminders
+    Ack(ack::Args),
+    /// Hold back some tools' alerts for a while, or list the silences
+    Silence(silence::Args),
     /// Try the sinks in alerts/
     #[command(subcommand)]
     Alert(alert::Command),
@@ -100,6 +106,8 @@ impl Command {
             Self::Tap(args) => tap::run(args),
             Self::Probe(command) => probe::run(command),
             Self::Baseline(command) => baseline::run(command),
+            Self::Ack(args) => ack::run(args),
+            Self::Silence(args) => silence::run(args),
             Self::Alert(command) => alert::run(command),
             Self::Backup(args) => store::backup(args),
             Self::Migrate(args) => store::migrate(args),

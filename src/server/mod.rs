@@ -2,12 +2,15 @@
 
 pub mod calls;
 pub mod decisions;
+pub mod mutes;
 pub mod status;
 pub mod tools;
 
 mod access;
+mod alerts;
 mod api;
 mod daemon;
+mod dashboard;
 mod error;
 mod intake;
 mod listen;
@@ -51,6 +54,8 @@ pub fn api() -> Api {
         .with(calls::routes)
         .with(tools::routes)
         .with(decisions::routes)
+        .with(mutes::routes)
+        .with(dashboard::routes)
         .with(status::routes)
         .with(metrics::routes)
 }
@@ -79,6 +84,7 @@ pub async fn start(options: Options) -> Result<Daemon> {
         };
         Daemon::start(store, config, address)
     })?;
+    alerts::start(&daemon)?;
     daemon.spawn(reload::follow(daemon.clone(), files));
     daemon.spawn(listen::serve(daemon.clone(), listener, tls, api().router()));
     Ok(daemon)

@@ -40,6 +40,13 @@ pub fn of_incident(db: &mut dyn Db, id: &str) -> Result<Vec<Event>> {
     rows.iter().map(|row| row.json(0)).collect()
 }
 
+/// The latest event of each incident that is not resolved.
+pub fn open(db: &mut dyn Db) -> Result<Vec<Event>> {
+    let sql = "SELECT event FROM events WHERE resolved = 0 AND (incident, sequence) IN
+        (SELECT incident, max(sequence) FROM events GROUP BY incident)";
+    db.query(sql, &[])?.iter().map(|row| row.json(0)).collect()
+}
+
 /// The latest resolutions, newest first.
 pub fn resolved(db: &mut dyn Db, limit: u32) -> Result<Vec<Event>> {
     let sql = "SELECT event FROM events WHERE resolved = 1 ORDER BY at DESC LIMIT $1";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::{Db, Row, mutes};
+use super::{Db, Row, events, mutes};
 use crate::alert::{Entry, Route, SinkStatus};
 use crate::incident::Event;
 use crate::params;
@@ -35,9 +35,24 @@ pub fn enqueue(db: &mut dyn Db, routes: &[Route], event: &Event) -> Result<()> {
     let mut sinks: BTreeSet<String> = told.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
     let wanting = routes.iter().filter(|route| route.wants(event));
     sinks.extend(wanting.map(|route| route.name.clone()));
-    let sql = format!("{INSERT} DO NOTHING");
-    let mut entries = sinks.iter().map(|sink| Entry::new(sink, event.clone()));
-    entries.try_for_each(|entry| insert(db, &sql, &entry))
+    sinks
+        .iter()
+        .try_for_each(|sink| add(db, sink, event.clone()))
+}
+
+/// Queues how the open incidents stand for a sink that is new, or whose filters were widened.
+pub fn introduce(db: &mut dyn Db, route: &Route) -> Result<()> {
+    let open = events::open(db)?.into_iter();
+    let mut wanted = open.filter(|event| route.wants(event));
+    wanted.try_for_each(|event| add(db, &route.name, event))
+}
+
+fn add(db: &mut dyn Db, sink: &str, event: Event) -> Result<()> {
+    insert(
+        db,
+        &format!("{INSERT} DO NOTHING"),
+        &Entry::new(sink, event),
+    )
 }
 
 /// Stores an entry's new state. A delivery stays one, whatever a former leader says later.

@@ -88,7 +88,7 @@ impl Flaw {
 }
 
 impl Failure {
-    fn unavailable(cause: impl ToString) -> Self {
+    pub fn unavailable(cause: impl ToString) -> Self {
         Self {
             cause: cause.to_string(),
             retry: Retry::Sink(Duration::ZERO),

@@ -1,17 +1,20 @@
 //! Alerts: their definitions, wording, timing, sinks and delivery.
 
 mod definitions;
+mod delivery;
 mod queue;
+mod services;
 mod sinks;
 mod wording;
 
+use serde_json::{Value, json};
 use shapewatch::alert::{self, Alert, Message, Route};
 use shapewatch::config::{ConfigErrors, Loader};
 use shapewatch::drift::{Change, ChangeKind};
 use shapewatch::incident::{Event, EventKind, Severity};
-use shapewatch::time::Timestamp;
+use shapewatch::time::{HOUR, Timestamp};
 
-use crate::support::Folder;
+use crate::support::{Daemon, Folder, wait_for};
 
 /// 2026-07-20 03:12:07 UTC
 const START: Timestamp = Timestamp::from_secs(1_784_517_127);
@@ -67,4 +70,28 @@ fn message(alerts: impl IntoIterator<Item = impl Into<Alert>>) -> Message {
         at: shapewatch::clock::now(),
         dashboard: Some("https://watch.example.com/".into()),
     }
+}
+
+/// A baseline, from some hours ago.
+pub fn healthy_calls(tool: &str) -> Vec<Value> {
+    let at = shapewatch::clock::now() - 3 * HOUR;
+    vec![json!({"tool": tool, "at": at, "body": {"sku": "A-104", "quantity": 3}}); 200]
+}
+
+pub fn changed_calls(tool: &str) -> Vec<Value> {
+    vec![json!({"tool": tool, "body": {"sku": "A-104"}}); 20]
+}
+
+/// Takes `$.quantity` out of a tool's responses, and returns the incident.
+pub async fn break_tool(daemon: &Daemon, tool: &str) -> Value {
+    daemon.send(healthy_calls(tool)).await;
+    daemon.send(changed_calls(tool)).await;
+    wait_for("an incident", async || {
+        let open = daemon.get("/v1/incidents").await;
+        open.as_array()?
+            .iter()
+            .find(|event| event["tool"] == tool)
+            .cloned()
+    })
+    .await
 }

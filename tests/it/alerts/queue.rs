@@ -63,9 +63,15 @@ impl Timeline {
     fn pass(&mut self, length: Duration) -> Vec<String> {
         let (end, mut arrived) = (self.now + length, Vec::new());
         while self.now < end {
-            let events: Vec<_> = self.queue.entries().map(|e| e.event.clone()).collect();
-            let current = |id: &str| events.iter().rfind(|event| event.id == id).cloned();
-            self.queue.review(&self.mutes, self.now, current);
+            self.queue.skip_stale(&self.mutes, self.now);
+            for id in self.queue.overdue(&self.mutes, self.now) {
+                let last = self
+                    .queue
+                    .entries()
+                    .filter(|entry| entry.event.id == id)
+                    .last();
+                self.queue.remind(last.unwrap().event.clone(), self.now);
+            }
             while let Some(alerts) = self.queue.next(&self.mutes, self.now) {
                 let cause = "refused".into();
                 let outcome = (self.refusal)(&alerts[0])

@@ -1,0 +1,313 @@
+//! The page that an alert links to: what changed, since when, for how many calls, whether it is
+//! confirmed, and what to do now.
+
+mod actions;
+mod history;
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::routing::get;
+use maud::{Markup, html};
+
+use super::chart::{Axis, Bar, Chart, Column};
+use super::frame::{Page, Shown};
+use super::parts::{
+    self, Tone, capitalized, card, count, counted, notice, prose, stat, tool_link, when,
+};
+use crate::alert::{Ack, Entry, Mutes, clock_time, percent, span};
+use crate::clock;
+use crate::drift::{Change, ToolKey};
+use crate::incident::{Event, EventKind, ProbeOutcome, ProbeStatus, ToolDetail};
+use crate::server::tools::Incident;
+use crate::server::{ApiError, Daemon};
+use crate::store::{mutes, outbox};
+use crate::time::Timestamp;
+
+pub fn routes() -> Router<Daemon> {
+    Router::new()
+        .route("/incidents/{id}", get(show))
+        .merge(actions::routes())
+}
+
+/// All that is known of one incident.
+struct Dossier {
+    latest: Event,
+    events: Vec<Event>,
+    /// `None` once the tool has expired.
+    tool: Option<ToolDetail>,
+    deliveries: Vec<Entry>,
+    acks: Vec<Ack>,
+    mutes: Mutes,
+    now: Timestamp,
+}
+
+async fn show(State(daemon): State<Daemon>, Path(id): Path<String>) -> Shown {
+    let dossier = Dossier::gather(&daemon, id).await?;
+    let event = &dossier.latest;
+    let (tone, state) = parts::incident_state(event);
+    let body = html! {
+        header.title #title {
+            div {
+                p.row {
+                    (tone.badge(&state))
+                    span.chip { (event.env) }
+                    @if event.drill { span.chip { "drill: caused on purpose" } }
+                }
+                h1 { a href=(tool_link(&event.tool, &event.env)) { (event.tool) } ": " (event.title) }
+            }
+        }
+        @if let Some(why) = &event.resolution {
+            (notice(Tone::Good, html! { "Resolved " (when(event.at)) ": " (prose(why)) }))
+        }
+        dl.stats #answers { (dossier.since()) (dossier.reach()) (dossier.confirmation()) (dossier.status()) }
+        div.columns #change { (dossier.changes()) (dossier.actions()) }
+        (dossier.chart())
+        div.columns #history {
+            (dossier.history())
+            div.stack { (dossier.deliveries()) (dossier.callers()) }
+        }
+    };
+    Ok(Page::new(
+        format!("{}: {}", capitalized(&state), event.tool),
+        body,
+    ))
+}
+
+impl Dossier {
+    async fn gather(daemon: &Daemon, id: String) -> Result<Self, ApiError> {
+        let Incident { latest, events } = daemon.find_incident(&id).await?;
+        let (key, now) = (ToolKey::new(&latest.tool, &latest.env), clock::now());
+        let tool = daemon
+            .view(move |engine, now| engine.detail(&key, now))
+            .await?;
+        let read = daemon.store.read(move |db| {
+            Ok((
+                outbox::of_incident(db, &id)?,
+                mutes::acks(db, &id)?,
+                mutes::active(db, now)?,
+            ))
+        });
+        let (deliveries, acks, mutes) = read.await?;
+        Ok(Self {
+            latest,
+            events,
+            tool,
+            deliveries,
+            acks,
+            mutes,
+            now,
+        })
+    }
+
+    fn is_open(&self) -> bool {
+        self.latest.event != EventKind::Resolved
+    }
+
+    fn end(&self) -> Timestamp {
+        if self.is_open() {
+            self.now
+        } else {
+            self.latest.at
+        }
+    }
+
+    /// The latest event that describes the drift, which an accepted or ended incident no longer does.
+    fn drift(&self) -> &Event {
+        let mut newest_first = [&self.latest].into_iter().chain(self.events.iter().rev());
+        newest_first
+            .find(|event| !event.changes.is_empty())
+            .unwrap_or(&self.latest)
+    }
+
+    fn failing_probes(&self) -> impl Iterator<Item = &ProbeStatus> {
+        self.latest
+            .probes
+            .iter()
+            .filter(|probe| self.is_open() && probe.outcome != ProbeOutcome::Passed)
+    }
+
+    /// The first run that each event reports as not passing.
+    fn probe_failures(&self) -> impl Iterator<Item = &ProbeStatus> {
+        let probes = self
+            .events
+            .iter()
+            .chain([&self.latest])
+            .flat_map(|event| &event.probes);
+        probes.filter(|probe| probe.outcome != ProbeOutcome::Passed)
+    }
+
+    fn since(&self) -> Markup {
+        let began = self.latest.first_seen;
+        match self.is_open() {
+            true => stat("Began", when(began), clock_time(began)),
+            false => stat(
+                "Lasted",
+                span(self.end().since(began)),
+                format!("from {}", clock_time(began)),
+            ),
+        }
+    }
+
+    fn reach(&self) -> Markup {
+        let drift = self.drift();
+        match drift.changed_calls {
+            0 => stat("Affected", "No calls", "no changed response was seen"),
+            calls if self.is_open() && !self.latest.changes.is_empty() => stat(
+                "Affected",
+                percent(drift.window_share),
+                format!("of recent responses, {} so far", counted(calls, "call")),
+            ),
+            calls => stat(
+                "Affected",
+                counted(calls, "call"),
+                format!("counted at {}", clock_time(drift.at)),
+            ),
+        }
+    }
+
+    fn confirmation(&self) -> Markup {
+        let failed = self
+            .probe_failures()
+            .filter(|probe| probe.outcome == ProbeOutcome::Failed)
+            .last();
+        let (answer, why) = match (failed, self.latest.probes.first()) {
+            (Some(probe), _) => (
+                Tone::Bad.mark("Yes"),
+                html! { "probe " (probe.name) " failed " (when(probe.at)) },
+            ),
+            (None, Some(probe)) if probe.outcome == ProbeOutcome::Passed => (
+                html! { "No" },
+                html! { "probe " (probe.name) " passed " (when(probe.at)) },
+            ),
+            (None, Some(probe)) => (
+                html! { "No" },
+                html! { "probe " (probe.name) " gets no answer" },
+            ),
+            (None, None) => (html! { "No" }, html! { "no probe has checked this tool" }),
+        };
+        stat("Confirmed", answer, why)
+    }
+
+    fn status(&self) -> Markup {
+        let event = self.drift();
+        let latency = event
+            .latency_delta
+            .map(|delta| format!("median latency {:+.1}%", delta * 100.0));
+        let latency = latency.unwrap_or("no latency to compare".into());
+        stat("Failed calls", percent(event.error_rate), latency)
+    }
+
+    fn changes(&self) -> Markup {
+        let drift = self.drift();
+        card(
+            "What changed",
+            html! {
+                ul.changes {
+                    @for change in &drift.changes { li { (prose(&change.to_string())) (evidence(change)) } }
+                    @for probe in self.failing_probes() {
+                        li {
+                            "probe " b { (probe.name) } @if probe.outcome == ProbeOutcome::Failed { " fails" } @else { " gets no answer" }
+                            @for failure in &probe.failures { small { (prose(failure)) } }
+                        }
+                    }
+                }
+                @if drift.changes.is_empty() { p.muted { "Only a probe saw this: real traffic showed no change." } }
+                @if !drift.diff.is_empty() {
+                    (parts::diff(&drift.diff))
+                    p.muted { small {
+                        "− the old shape"
+                        @if drift.baseline_share > 0.0 { ", " (percent(drift.baseline_share)) " of the baseline" }
+                        " · + the commonest changed one"
+                    } }
+                }
+            },
+        )
+    }
+
+    fn chart(&self) -> Markup {
+        let (began, end) = (self.latest.first_seen, self.end());
+        let axis = Axis::around(began, self.now.min(end + end.since(began) / 4));
+        let columns = axis.columns(self.tool.as_ref().map_or(&[], |tool| &tool.timeline));
+        // A tool's timeline counts the changes of its latest incident only.
+        let is_overtaken = self
+            .tool
+            .iter()
+            .filter_map(|tool| tool.summary.incident.as_ref())
+            .any(|id| *id != self.latest.id);
+        if is_overtaken || columns.iter().all(|column| column.calls == 0.0) {
+            return html! {};
+        }
+        let probes = self.probe_failures().map(|probe| {
+            (
+                probe.at,
+                parts::probe_state(probe.outcome).0,
+                probe.name.clone(),
+            )
+        });
+        let alerts = self.events.iter().map(|event| {
+            (
+                event.at,
+                parts::incident_state(event).0,
+                format!("{}, {}", event.event, event.title),
+            )
+        });
+        let first_seen = format!("first seen {}", began.to_datetime().format("%H:%M:%S"));
+        let summary = format!(
+            "Old and new shapes over time, {first_seen}: {} changed",
+            count(self.drift().changed_calls)
+        );
+        let chart = Chart::new(axis)
+            .bars(
+                "100%",
+                columns.iter().map(share_bar),
+                Some((began, &first_seen)),
+            )
+            .moments("Probes", probes.collect())
+            .moments("Alerts", alerts.collect());
+        let legend = [
+            ("old", "old shape"),
+            ("new", "new shape"),
+            ("failed", "failed call"),
+        ];
+        html! { div #chart { (card("Share of calls", chart.draw(&summary, &legend))) } }
+    }
+
+    fn callers(&self) -> Markup {
+        let drift = self.drift();
+        card(
+            "Affected agents and traces",
+            html! {
+                dl.facts {
+                    @for (name, field, items) in [("Agents", "agent", &drift.agents), ("Traces", "trace_id", &drift.trace_ids)] {
+                        dt { (name) }
+                        dd.row {
+                            @for item in items { code.copy { (item) } }
+                            @if items.is_empty() { span.muted { "No changed call came with " code { (field) } "." } }
+                        }
+                    }
+                }
+            },
+        )
+    }
+}
+
+fn evidence(change: &Change) -> Markup {
+    html! {
+        @if !change.breaking { " " span.chip { "harmless" } }
+        @if let Some(seen) = change.evidence {
+            small {
+                "in " (count(seen.since.count)) " of " (count(seen.since.of)) " since, against "
+                (count(seen.before.count)) " of " (count(seen.before.of)) " before"
+            }
+        }
+    }
+}
+
+fn share_bar(column: &Column) -> Option<Bar> {
+    let [new, failed, old] =
+        [column.changed, column.errors, column.unchanged()].map(|calls| calls / column.calls);
+    (column.calls > 0.0).then(|| Bar {
+        parts: vec![("new", new), ("failed", failed), ("old", old)],
+        tip: format!("{} new shape, {} failed", percent(new), percent(failed)),
+    })
+}
