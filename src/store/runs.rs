@@ -98,6 +98,13 @@ impl History {
         Ok(self.0.last_insert_rowid())
     }
 
+    /// Replaces a run's report, so that a long run can keep what it has so far.
+    pub fn update(&self, id: i64, report: &Value) -> Result<()> {
+        let sql = "UPDATE runs SET report = ? WHERE id = ?";
+        self.0.execute(sql, params![report.to_string(), id])?;
+        Ok(())
+    }
+
     /// The latest runs of one kind, newest first.
     pub fn list(&self, kind: &str, limit: u32) -> Result<Vec<Run>> {
         let sql = format!("{SELECT} ORDER BY timestamp DESC, id DESC LIMIT ?2");
