@@ -1,0 +1,90 @@
+/** Turns whatever a tool returns into JSON or text, without changing or consuming it. */
+
+export const MAX_RESPONSE_BYTES = 8 << 20;
+
+/** Why a result cannot be recorded, in words that quote none of it. */
+export class Unreadable extends Error {}
+
+/** A response at one moment: JSON in `body`, or raw `text`. */
+export interface Snapshot {
+  body?: string;
+  text?: string;
+  status?: number;
+}
+
+const decoder = new TextDecoder();
+
+export function snapshot(result: unknown): Snapshot {
+  if (typeof result === "string") return { text: result };
+  if (typeof result !== "object" || result === null) return { body: stringify(result) };
+  if (isAxiosResponse(result)) return { ...snapshot(result.data), status: result.status };
+  if (isPlain(result) || Array.isArray(result)) return { body: stringify(result) };
+  if (result instanceof ArrayBuffer || result instanceof Uint8Array) {
+    return { text: decode(new Uint8Array(result)) };
+  }
+  if (result instanceof Map) return { body: stringify(Object.fromEntries(result)) };
+  if (result instanceof Set) return { body: stringify([...result]) };
+  if (Symbol.asyncIterator in result || (Symbol.iterator in result && "next" in result)) {
+    throw new Unreadable("an iterator or a stream");
+  }
+  return { body: stringify(result) };
+}
+
+export function isResponse(result: unknown): result is Response {
+  // Not `instanceof`: the undici package has a Response class of its own.
+  return (result as Record<symbol, unknown> | null)?.[Symbol.toStringTag] === "Response";
+}
+
+/** Whether a successful response is a stream or a download, which only its caller should read. */
+export function isStream(response: Response): boolean {
+  const type = response.headers.get("content-type") ?? "";
+  return response.ok && !/^$|[/+](json|xml|html|plain|csv)\s*(;|$)/i.test(type);
+}
+
+/** Reads a copy of a response, and leaves the original for its caller. */
+export async function snapshotOfResponse(response: Response): Promise<Snapshot> {
+  const { status } = response;
+  if (!response.ok) return { text: "", status };
+  if (response.bodyUsed) throw new Unreadable("a response that has been read already");
+  if (isStream(response)) throw new Unreadable("a stream or a download");
+  const reader = response.clone().body?.getReader();
+  const chunks: Uint8Array[] = [];
+  let size = 0;
+  for (let next = await reader?.read(); next?.value; next = await reader?.read()) {
+    chunks.push(next.value);
+    if ((size += next.value.length) > MAX_RESPONSE_BYTES) {
+      // Not awaited: it settles only when the caller is done with the original too.
+      reader?.cancel().catch(() => undefined);
+      throw new Unreadable(`more than ${MAX_RESPONSE_BYTES} bytes`);
+    }
+  }
+  return { text: decode(Buffer.concat(chunks)), status };
+}
+
+export function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return typeof (value as PromiseLike<unknown> | null)?.then === "function";
+}
+
+export function isPlain(value: unknown): value is Record<string, unknown> {
+  if (typeof value !== "object" || value === null) return false;
+  const prototype = Object.getPrototypeOf(value);
+  return prototype === Object.prototype || prototype === null;
+}
+
+export function stringify(value: unknown): string {
+  try {
+    return JSON.stringify(value) ?? "null";
+  } catch {
+    return JSON.stringify(value, (_, item) => (typeof item === "bigint" ? Number(item) : item));
+  }
+}
+
+export function isAxiosResponse(result: object): result is { data: unknown; status: number } {
+  return "statusText" in result && "data" in result && "headers" in result && "config" in result;
+}
+
+function decode(bytes: Uint8Array): string {
+  const text = decoder.decode(bytes);
+  // JSON in a legacy charset keeps its shape. Of an image, it is enough that it is not JSON.
+  return text.includes("\ufffd") && !/^\s*[[{]/.test(text) ? "binary" : text;
+}
