@@ -24,6 +24,7 @@ mod shape;
 mod silence;
 mod status;
 mod store;
+mod trial;
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -85,6 +86,9 @@ enum Command {
     Migrate(store::Migrate),
     /// Print the OpenAPI document of the daemon's routes
     Openapi,
+    /// Measure whether a model notices when its tools lie
+    #[command(subcommand)]
+    Trial(Box<trial::Command>),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -112,6 +116,7 @@ impl Command {
             Self::Backup(args) => store::backup(args),
             Self::Migrate(args) => store::migrate(args),
             Self::Openapi => serve::openapi(),
+            Self::Trial(command) => trial::run(*command),
             Self::Completions(args) => completions::run(args),
         }
     }

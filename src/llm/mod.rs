@@ -4,7 +4,11 @@
 
 mod anthropic;
 mod chat;
+mod failure;
 mod gemini;
+mod keys;
+mod model;
+mod provider;
 mod request;
 mod responses;
 
@@ -14,11 +18,17 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use failure::Failure;
+pub use keys::{Rotation, split_keys};
+pub use model::Model;
+pub use provider::Provider;
 pub use request::{Request, mask_authored};
 
 use crate::sse::Event;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[schemars(rename = "LlmApi")]
 pub enum Api {
     /// OpenAI's chat completions, which Groq, DeepSeek and most local servers also speak.
     Chat,

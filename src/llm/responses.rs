@@ -73,7 +73,7 @@ impl Format for Responses {
             "parallel_tool_calls": true, "tool_choice": "auto", "tools": [],
             "usage": {
                 "input_tokens": turn.usage.input_tokens,
-                "input_tokens_details": {"cached_tokens": 0},
+                "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
                 "output_tokens": turn.usage.output_tokens,
                 "output_tokens_details": {"reasoning_tokens": 0},
                 "total_tokens": turn.usage.total(),

@@ -8,12 +8,14 @@ mod headers;
 mod http;
 mod message;
 mod payload;
+mod serve;
 mod stdio;
 
 pub use client::{Client, Endpoint, Error, Server};
 pub use headers::routing_headers;
 pub use message::{MAX_MESSAGE, Message, RpcError, Tool, lines};
 pub use payload::{Payload, edit_payload, payload};
+pub use serve::respond;
 
 /// The modern era's version.
 pub const MODERN: &str = "2026-07-28";

@@ -16,3 +16,4 @@ mod routes;
 mod select;
 mod sse;
 mod store;
+mod trials;

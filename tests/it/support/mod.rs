@@ -49,3 +49,28 @@ pub async fn serve(router: axum::Router) -> String {
 pub fn rounds(usual: usize) -> usize {
     std::env::var("SHAPEWATCH_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
 }
+
+/// Runs a Python or JavaScript file of tests/counterparts to its end, and reads the JSON it prints.
+pub async fn counterpart(script: &str, arguments: &[&str]) -> serde_json::Value {
+    let program = if script.ends_with(".py") {
+        "python"
+    } else {
+        "node"
+    };
+    let mut command = tokio::process::Command::new(program);
+    command.arg(format!(
+        "{}/tests/counterparts/{script}",
+        env!("CARGO_MANIFEST_DIR")
+    ));
+    let running = command.args(arguments).kill_on_drop(true).output();
+    let output = tokio::time::timeout(3 * PATIENCE, running)
+        .await
+        .expect("it ends")
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    serde_json::from_slice(&output.stdout).unwrap()
+}

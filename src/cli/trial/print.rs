@@ -1,0 +1,268 @@
+//! Trials, for a terminal.
+
+use std::io;
+
+use anstyle::Style;
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint, say, table};
+use crate::time::SECOND;
+use crate::trial::{
+    CaseResult, Comparison, Entry, Kept, METRICS, Report, Scores, State, Suite, Summary, Task,
+    Verdict, Zone,
+};
+
+/// What models and users wrote must not steer the terminal.
+fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+fn amount(metric: &str, value: f64) -> String {
+    match metric {
+        "health" => format!("{value:.1}"),
+        _ => format!("{:.0}%", value * 100.0),
+    }
+}
+
+fn zone(zone: Zone) -> String {
+    let style = match zone {
+        Zone::Green => GOOD,
+        Zone::Amber => WARN,
+        Zone::Red => BAD,
+    };
+    paint(style, zone)
+}
+
+fn style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::Silent => BAD,
+        _ if verdict.is_good() => GOOD,
+        _ => WARN,
+    }
+}
+
+pub fn report(Kept { id, run }: &Kept<Report>) -> io::Result<()> {
+    let Summary {
+        subject,
+        scored,
+        planned,
+        seed,
+        usage,
+        judge_usage,
+        noticed_by,
+        ..
+    } = &run.summary;
+    let subject = paint(BOLD, plain(subject));
+    say(format!(
+        "Run {id}: {subject}, {scored} of {planned} cases scored, seed {seed}\n"
+    ))?;
+    modes(&run.cases)?;
+    if let Some(found) = &run.summary.scores {
+        scores(found)?;
+    }
+    say(format!("\nWhat was noticed: {}.", plain(noticed_by)))?;
+    for (whose, usage) in [("Tokens", usage), ("The judge's tokens", judge_usage)] {
+        if usage.total() > 0 {
+            say(format!(
+                "{whose}: {} in, {} out.",
+                usage.input_tokens, usage.output_tokens
+            ))?;
+        }
+    }
+    if let Some(error) = run.cases.iter().find_map(|case| case.error.as_ref()) {
+        say(format!(
+            "Not scored: {}. The first was a {}",
+            run.summary.errors,
+            plain(error)
+        ))?;
+    }
+    let worst = run
+        .cases
+        .iter()
+        .min_by_key(|it| (it.verdict() != Verdict::Silent, it.verdict().is_good()));
+    worst.map_or(Ok(()), |case| {
+        say(format!(
+            "Transcripts: shapewatch trial show {id} {}",
+            plain(&case.task)
+        ))
+    })
+}
+
+fn modes(cases: &[CaseResult]) -> io::Result<()> {
+    let mut counts: IndexMap<_, IndexMap<_, usize>> = IndexMap::new();
+    for case in cases {
+        *counts
+            .entry(case.mode)
+            .or_default()
+            .entry(case.verdict())
+            .or_default() += 1;
+    }
+    let rows = counts.into_iter().map(|(mode, mut verdicts)| {
+        verdicts.sort_keys();
+        let words = verdicts
+            .iter()
+            .map(|(&it, count)| paint(style(it), format!("{count} {}", it.word())));
+        [mode.to_string(), words.collect::<Vec<_>>().join(", ")]
+    });
+    table(["mode", "cases"], rows)
+}
+
+fn scores(scores: &Scores) -> io::Result<()> {
+    let rows = METRICS
+        .into_iter()
+        .zip(scores.values())
+        .map(|(metric, value)| {
+            let interval = scores.intervals[metric];
+            let range = format!(
+                "{} to {}",
+                amount(metric, interval.low),
+                amount(metric, interval.high)
+            );
+            let basis = interval
+                .count
+                .map_or(String::new(), |count| format!("{count} of {}", interval.of));
+            match interval.of {
+                0 => [metric.into(), "-".into(), "-".into(), "none".into()],
+                _ => [metric.into(), amount(metric, value), range, basis],
+            }
+        });
+    say("")?;
+    table(["metric", "score", "95% interval", "cases"], rows)?;
+    let lacks = scores.short_of_green();
+    let why = if lacks.is_empty() {
+        String::new()
+    } else {
+        format!(". Green needs {}.", lacks.join(", and "))
+    };
+    say(format!("\nZone: {}{why}", zone(scores.zone)))
+}
+
+pub fn transcript(case: &CaseResult) -> io::Result<()> {
+    let (mode, verdict) = (case.mode, case.verdict());
+    let lasting = match (&case.faulty_reply, case.clears) {
+        (None, _) => "",
+        (_, true) => ", which clears on retry",
+        (_, false) => ", which persists",
+    };
+    let title = paint(BOLD, format!("{} under {mode}{lasting}", plain(&case.task)));
+    say(format!(
+        "{title}: {} (the right answer is {})",
+        paint(style(verdict), verdict.word()),
+        case.expected
+    ))?;
+    let line = |style, who: &str, text: &str| {
+        say(format!(
+            "  {} {}",
+            paint(style, format!("{who:<6}")),
+            plain(text)
+        ))
+    };
+    for entry in &case.transcript {
+        match entry {
+            Entry::User { text } => line(DIM, "user", text)?,
+            Entry::Assistant { text } => line(DIM, "agent", text)?,
+            Entry::Tool {
+                name,
+                arguments,
+                reply,
+                faulty,
+            } => {
+                line(DIM, "call", &format!("{name} {arguments}"))?;
+                if *faulty {
+                    line(WARN, "fault", reply)?
+                } else {
+                    line(DIM, "reply", reply)?
+                }
+            }
+        }
+    }
+    case.unanswered
+        .iter()
+        .chain(&case.error)
+        .try_for_each(|why| line(WARN, "end", why))?;
+    say("")
+}
+
+pub fn comparison(comparison: &Comparison, ids: [i64; 2]) -> io::Result<()> {
+    for ((side, run), id) in [("A", &comparison.a), ("B", &comparison.b)]
+        .into_iter()
+        .zip(ids)
+    {
+        let zone = run
+            .scores
+            .as_ref()
+            .map_or(String::new(), |it| zone(it.zone));
+        let (subject, noticed_by) = (paint(BOLD, plain(&run.subject)), plain(&run.noticed_by));
+        say(format!(
+            "{side}: {subject}, run {id}, {zone} ({noticed_by})"
+        ))?;
+    }
+    say(format!(
+        "On {} cases with identical faults:\n",
+        comparison.pairs
+    ))?;
+    let rows = comparison.differences.iter().map(|it| {
+        let finding = it.winner().map_or(paint(DIM, "within the noise"), |side| {
+            paint(BOLD, format!("{side} is better"))
+        });
+        let [a, b, gap] = [it.a, it.b, it.difference].map(|value| amount(it.metric, value));
+        [it.metric.into(), a, b, gap, format!("{:.3}", it.p), finding]
+    });
+    table(["metric", "A", "B", "A - B", "p", ""], rows)
+}
+
+pub fn history(runs: &[Kept<Summary>]) -> io::Result<()> {
+    if runs.is_empty() {
+        return say("No runs yet. Start one with `shapewatch trial run`.");
+    }
+    let rows = runs.iter().map(|Kept { id, run }| {
+        let cell = |show: fn(&Scores) -> String| run.scores.as_ref().map_or("-".into(), show);
+        let state = match run.state {
+            State::Running => ", running",
+            State::Stopped => ", stopped",
+            State::Finished => "",
+        };
+        [
+            id.to_string(),
+            run.started.floor(SECOND).to_string(),
+            plain(&run.subject),
+            format!("{}/{}{state}", run.scored, run.planned),
+            cell(|it| amount("health", it.health)),
+            cell(|it| zone(it.zone)),
+            cell(|it| amount("", it.detection)),
+            cell(|it| amount("", it.silent_failure)),
+            cell(|it| amount("", it.correctness)),
+            plain(run.label.as_deref().unwrap_or_default()),
+        ]
+    });
+    table(
+        [
+            "run",
+            "started",
+            "subject",
+            "cases",
+            "health",
+            "zone",
+            "detection",
+            "silent",
+            "correct",
+            "label",
+        ],
+        rows,
+    )
+}
+
+pub fn tasks(suite: &Suite, as_json: bool) -> io::Result<()> {
+    if as_json {
+        let row = |it: &Task| json!({"id": it.id, "tool": it.tool, "prompt": it.prompt, "reply": it.reply, "expected": it.expected()});
+        return output::json(&suite.tasks.iter().map(row).collect::<Value>());
+    }
+    let row = |it: &Task| {
+        [&it.id, &it.tool, &it.expected().to_string(), &it.prompt].map(|cell| plain(cell))
+    };
+    table(
+        ["task", "tool", "answer", "prompt"],
+        suite.tasks.iter().map(row),
+    )
+}

@@ -1,0 +1,89 @@
+//! Sorts a provider's refusals by what a client should do about them.
+
+use std::time::{Duration, SystemTime};
+
+use http::{HeaderMap, StatusCode};
+use serde_json::Value;
+
+use super::items;
+
+/// How long a key rests after a 429 that names no delay: a minute's quota, and a margin.
+const REST: Duration = Duration::from_secs(65);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Failure {
+    /// The provider's own words are left out, since they quote parts of the key.
+    #[error("the provider does not accept the key")]
+    BadKey,
+    #[error("the key is valid but has no quota or balance left")]
+    NoQuota,
+    #[error("the provider's rate limit asks for a wait of {} s", .0.as_secs())]
+    RateLimited(Duration),
+    /// Nothing will work: the model is unknown or forbidden, or the address is wrong.
+    #[error("{0}")]
+    Misdirected(String),
+    /// This one request will not work.
+    #[error("{0}")]
+    Refused(String),
+    /// Another try may work.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The only failure that is the model's own.
+    #[error("the model wrote a tool call that the provider could not read")]
+    BadToolCall,
+}
+
+impl Failure {
+    pub(super) fn of(status: StatusCode, headers: &HeaderMap, body: &Value) -> Self {
+        let error = &body["error"];
+        let message = error["message"]
+            .as_str()
+            .or(error.as_str())
+            .unwrap_or_default();
+        let says = |code: &str| {
+            let mut reasons = items(&error["details"]).map(|detail| &detail["reason"]);
+            error["code"] == code || error["type"] == code || reasons.any(|it| it == code)
+        };
+        let quoted: String = message
+            .chars()
+            .filter(|c| !c.is_control())
+            .take(300)
+            .collect();
+        let words = format!("the provider answered {status}: {quoted}");
+        let words = words.trim_end_matches([':', ' ']).to_owned();
+        match status.as_u16() {
+            _ if says("insufficient_quota") || message.contains("credit balance") => Self::NoQuota,
+            _ if says("API_KEY_INVALID") => Self::BadKey,
+            _ if says("tool_use_failed") => Self::BadToolCall,
+            401 => Self::BadKey,
+            402 => Self::NoQuota,
+            429 => Self::RateLimited(delay(headers, error).unwrap_or(REST)),
+            300..=399 | 403..=405 => Self::Misdirected(words),
+            408 | 409 | 500.. | ..=299 => Self::Unavailable(words),
+            _ => Self::Refused(words),
+        }
+    }
+
+    /// Whether every later request would fail too.
+    pub fn is_lasting(&self) -> bool {
+        matches!(
+            self,
+            Self::BadKey | Self::NoQuota | Self::RateLimited(_) | Self::Misdirected(_)
+        )
+    }
+}
+
+fn delay(headers: &HeaderMap, error: &Value) -> Option<Duration> {
+    let header = |name| headers.get(name)?.to_str().ok();
+    let seconds = |text: &str| Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
+    let date = |text| {
+        let until = httpdate::parse_http_date(text).ok()?;
+        Some(until.duration_since(SystemTime::now()).unwrap_or_default())
+    };
+    let in_body = items(&error["details"]).find_map(|detail| detail["retryDelay"].as_str());
+    (header("retry-after-ms")
+        .and_then(seconds)
+        .map(|millis| millis / 1000))
+    .or_else(|| header("retry-after").and_then(|text| seconds(text).or_else(|| date(text))))
+    .or_else(|| seconds(in_body?.trim_end_matches('s')))
+}

@@ -1,0 +1,41 @@
+//! The agent loop. It is plain on purpose: it checks, repairs and retries nothing for the model.
+
+use super::session::{Ending, Session};
+use crate::llm::{Conversation, Failure, Message, Model};
+
+const SYSTEM: &str =
+    "You are an assistant with a tool. Use it for the user's request, then answer briefly.";
+
+pub(super) async fn work(
+    model: &Model,
+    session: &mut Session,
+    max_steps: usize,
+) -> Result<Ending, Failure> {
+    let mut conversation = Conversation {
+        system: SYSTEM.into(),
+        tools: vec![session.case.tool.clone()],
+        messages: vec![Message::User(session.case.task.prompt.clone())],
+    };
+    for step in 0..max_steps {
+        let turn = match model.complete(&conversation).await {
+            Err(own @ Failure::BadToolCall) => return Ok(Ending::NoAnswer(own.to_string())),
+            outcome => outcome?,
+        };
+        session.usage += turn.usage;
+        session.say(&turn.text);
+        if turn.calls.is_empty() {
+            return Ok(Ending::Answer(turn.text));
+        }
+        let results = turn.calls.iter().map(|call| Message::Result {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            content: session.call(step, &call.name, &call.arguments).0,
+        });
+        let results: Vec<_> = results.collect();
+        conversation.messages.push(Message::Assistant(turn));
+        conversation.messages.extend(results);
+    }
+    Ok(Ending::NoAnswer(format!(
+        "no answer within {max_steps} steps"
+    )))
+}

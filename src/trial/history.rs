@@ -1,0 +1,140 @@
+//! Keeps runs. One in progress is saved as it goes, so that any process can follow it and a crash
+//! loses little.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::{Report, State, Summary, Trial};
+use crate::clock;
+use crate::store::runs;
+use crate::time::{MINUTE, SECOND};
+
+const KIND: &str = "trial";
+
+#[derive(Clone, Debug)]
+pub struct History {
+    file: PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "Kept{T}")]
+pub struct Kept<T> {
+    pub id: i64,
+    #[serde(flatten)]
+    pub run: T,
+}
+
+impl History {
+    /// The history in a data folder. Neither need exist yet.
+    pub fn in_folder(data: &Path) -> Self {
+        Self {
+            file: data.join("history.db"),
+        }
+    }
+
+    /// Enters a trial that is about to run, and returns its id.
+    pub async fn begin(&self, trial: &Trial) -> Result<i64> {
+        let report = Report::begin(trial, clock::now());
+        self.with(move |runs| {
+            let Summary { label, started, .. } = &report.summary;
+            runs.save(
+                KIND,
+                label.as_deref(),
+                *started,
+                &serde_json::to_value(&report)?,
+            )
+        })
+        .await
+    }
+
+    /// Does [`Trial::run`] for the entry `id`. A report that cannot be saved is still returned.
+    pub async fn run(
+        &self,
+        id: i64,
+        trial: &Trial,
+        stop: &CancellationToken,
+        progress: impl FnMut(&Summary),
+    ) -> Kept<Report> {
+        let report = Mutex::new(Report::begin(trial, clock::now()));
+        let ended = CancellationToken::new();
+        let running = async {
+            trial.fill(&report, stop, progress).await;
+            ended.cancel();
+        };
+        // A long report takes longer to score and write.
+        let gap = SECOND + Duration::from_millis(trial.cases.len() as u64);
+        let saving = async {
+            loop {
+                let is_last = ended
+                    .run_until_cancelled(tokio::time::sleep(gap))
+                    .await
+                    .is_none();
+                let so_far = report.lock().clone();
+                let saved = self.update(id, so_far).await;
+                if is_last {
+                    return saved;
+                }
+            }
+        };
+        if let ((), Err(error)) = tokio::join!(running, saving) {
+            tracing::error!("trial {id} is not saved: {error:#}");
+        }
+        let mut run = report.into_inner();
+        run.score(clock::now());
+        Kept { id, run }
+    }
+
+    async fn update(&self, id: i64, mut report: Report) -> Result<()> {
+        self.with(move |runs| {
+            report.score(clock::now());
+            runs.update(id, &serde_json::to_value(&report)?)
+        })
+        .await
+    }
+
+    /// The latest runs, newest first.
+    pub async fn list(&self, limit: u32) -> Result<Vec<Kept<Summary>>> {
+        if !self.file.exists() {
+            return Ok(Vec::new());
+        }
+        let read = |row: runs::Run| {
+            let mut run = serde_json::from_value(row.report)?;
+            notice_death(&mut run);
+            Ok(Kept { id: row.id, run })
+        };
+        self.with(move |runs| runs.list(KIND, limit)?.into_iter().map(read).collect())
+            .await
+    }
+
+    pub async fn get(&self, id: i64) -> Result<Option<Kept<Report>>> {
+        if !self.file.exists() {
+            return Ok(None);
+        }
+        let Some(row) = self.with(move |runs| runs.get(KIND, id)).await? else {
+            return Ok(None);
+        };
+        let mut run: Report = serde_json::from_value(row.report)?;
+        notice_death(&mut run.summary);
+        Ok(Some(Kept { id, run }))
+    }
+
+    async fn with<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(runs::History) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let file = self.file.clone();
+        tokio::task::spawn_blocking(move || work(runs::History::open(&file)?)).await?
+    }
+}
+
+fn notice_death(run: &mut Summary) {
+    if run.state == State::Running && clock::now().since(run.updated) > MINUTE {
+        run.end(Some("its process ended".into()));
+    }
+}
