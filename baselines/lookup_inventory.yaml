@@ -5,4 +5,4 @@ fields:
   $.quantity: number
   $.sku: string
   $.updated_at: string
-  $.warehouse: string
+  $.warehouse: string | null

@@ -14,6 +14,7 @@ pub mod drift;
 pub mod fault;
 pub mod incident;
 pub mod ingest;
+pub mod junit;
 pub mod llm;
 pub mod mcp;
 pub mod net;

@@ -3,6 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::drift::{Contract, ToolKey};
+use crate::incident::Engine;
+use crate::time::Timestamp;
+
 #[derive(Clone, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(deny_unknown_fields)]
 pub struct Wanted {
@@ -11,4 +15,27 @@ pub struct Wanted {
     /// Only this environment
     #[arg(long)]
     pub env: Option<String>,
+}
+
+impl Wanted {
+    /// The baseline of the default environment holds in all, unless its file says otherwise.
+    pub fn learned(&self, engine: &Engine, now: Timestamp) -> Vec<Contract> {
+        let settings = engine.settings();
+        let allows =
+            |wanted: &Option<String>, name: &str| wanted.as_ref().is_none_or(|w| w == name);
+        let keys = engine
+            .keys()
+            .filter(|key| allows(&self.tool, &key.tool) && allows(&self.env, &key.env));
+        let contract = |key: &ToolKey| {
+            let has_own_file = settings
+                .contract(key)
+                .is_some_and(|file| file.env.is_some());
+            let env = (*key.env != settings.env || has_own_file).then(|| key.env.to_string());
+            Some(Contract {
+                env,
+                ..engine.export(key, now)?
+            })
+        };
+        keys.filter_map(contract).collect()
+    }
 }

@@ -20,6 +20,7 @@ mod offline;
 mod probe;
 mod replay;
 mod serve;
+mod schema;
 mod shape;
 mod silence;
 mod status;
@@ -89,6 +90,8 @@ enum Command {
     /// Measure whether a model notices when its tools lie
     #[command(subcommand)]
     Trial(Box<trial::Command>),
+    /// Write JSON Schemas of the YAML files, for editors
+    Schema(schema::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
 }
@@ -117,6 +120,7 @@ impl Command {
             Self::Migrate(args) => store::migrate(args),
             Self::Openapi => serve::openapi(),
             Self::Trial(command) => trial::run(*command),
+            Self::Schema(args) => schema::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

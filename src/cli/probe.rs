@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, stream};
 
 use super::client::Remote;
@@ -14,6 +14,7 @@ use crate::baseline::Wanted;
 use crate::config::{Config, Loader};
 use crate::drift::{Contract, Settings, ToolKey};
 use crate::incident::ProbeOutcome;
+use crate::junit::{self, Case, Problem};
 use crate::probe::{self, Effort, Probe, Run};
 
 /// Keeps a large folder within a shell's usual limit on open files.
@@ -64,8 +65,11 @@ async fn run_once(names: &[String], json: bool, junit: Option<&Path>) -> Outcome
     let mut runs: Vec<_> = stream::iter(runs).buffer_unordered(AT_ONCE).collect().await;
     runs.sort_by(|a, b| a.status.name.cmp(&b.status.name));
     if let Some(file) = junit {
-        let written = std::fs::write(file, probe::junit(&runs));
-        written.with_context(|| format!("cannot write {}", file.display()))?;
+        junit::write(
+            file,
+            "shapewatch probes",
+            &Vec::from_iter(runs.iter().map(case)),
+        )?;
     }
     let passed = runs
         .iter()
@@ -111,6 +115,20 @@ fn chosen(
     Ok(probes)
 }
 
+fn case(run: &Run) -> Case {
+    let problem = match run.status.outcome {
+        ProbeOutcome::Passed => None,
+        ProbeOutcome::Failed => Some(Problem::Failure),
+        ProbeOutcome::Unreachable => Some(Problem::Error),
+    };
+    Case {
+        name: run.status.name.clone(),
+        class: run.tool.clone(),
+        seconds: run.latency_ms.unwrap_or_default() / 1e3,
+        problem: problem.map(|kind| (kind, run.status.failures.clone())),
+    }
+}
+
 fn show(run: &Run) -> std::io::Result<()> {
     let outcome = run.status.outcome;
     let style = match outcome {
@@ -133,9 +151,7 @@ fn show(run: &Run) -> std::io::Result<()> {
 }
 
 async fn suggest(tool: String, env: Option<String>, remote: &Remote) -> Outcome {
-    let mut loader = Loader::new();
-    let settings = Config::detection_only("".as_ref(), &mut loader).settings([0; 32]);
-    let settings = loader.finish(settings)?;
+    let settings = super::offline::settings()?;
     let key = ToolKey::new(&tool, env.as_deref().unwrap_or(&settings.env));
     let contract = match settings.contract(&key) {
         Some(in_file) => Contract {

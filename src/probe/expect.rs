@@ -26,7 +26,6 @@ pub struct Expect {
     fields: Fields,
     schema: Option<Schema>,
     /// The response must fit the tool's accepted baseline.
-    #[serde(skip)]
     pub baseline: bool,
     /// Variants of which one must pass, as during a migration.
     pub any_of: Vec<Variant>,
@@ -93,13 +92,17 @@ impl Expect {
         &self,
         response: &[u8],
         latency: Duration,
-        _baseline: Option<&Contract>,
+        baseline: Option<&Contract>,
     ) -> Findings {
         let body = Body::new(response, crate::clock::now());
         let mut failures = failures(&self.fields, self.schema.as_ref(), &body);
         if let Some(limit) = self.max_latency.filter(|limit| latency > *limit) {
             let limit = humantime::format_duration(limit);
             failures.push(format!("latency: expected at most {limit}"));
+        }
+        if let Some(contract) = baseline.filter(|_| self.baseline) {
+            let breaking = contract.violations(response).into_iter();
+            failures.extend(breaking.map(|change| format!("baseline: {change}")));
         }
         let variant = self.passing_variant(&body);
         let variant = variant.map_err(|of_each| failures.extend(of_each)).ok();

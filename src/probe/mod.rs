@@ -8,7 +8,6 @@ mod declared;
 mod definition;
 mod expect;
 mod fields;
-mod junit;
 mod narrowing;
 mod operand;
 mod rule;
@@ -21,8 +20,7 @@ mod target;
 
 pub use declared::Declarations;
 pub use definition::{Definition, Probe, load, required_paths};
-pub use junit::junit;
-pub use run::{Effort, Run};
+pub use run::{Alter, Effort, Run};
 pub use schedule::{Crontab, Schedule};
 pub use scheduler::{Earlier, Host, Scheduler};
 pub use suggest::suggest;

@@ -46,6 +46,9 @@ pub struct Run {
     pub listing: Option<Vec<Tool>>,
 }
 
+/// Gives the response to judge in place of the real one, if any.
+pub type Alter<'a> = &'a (dyn Fn(&[u8]) -> Option<Vec<u8>> + Sync);
+
 /// Why a run ended early.
 enum Stop {
     Failed(Vec<String>),
@@ -71,9 +74,20 @@ fn failed(why: impl Into<String>) -> Stop {
 impl Probe {
     /// Without a `baseline`, a demand to match it has nothing to break.
     pub async fn run(&self, effort: Effort, baseline: Option<&Contract>) -> Run {
+        self.run_through(effort, baseline, &|_| None).await
+    }
+
+    /// Judges each response as `alter` leaves it, which is how a drill reaches a probe.
+    pub async fn run_through(
+        &self,
+        effort: Effort,
+        baseline: Option<&Contract>,
+        alter: Alter<'_>,
+    ) -> Run {
         let mut runner = Runner {
             probe: self,
             baseline,
+            alter,
             samples: match effort {
                 Effort::Usual => self.samples,
                 Effort::Thorough => self.samples.max(THOROUGH_SAMPLES),
@@ -122,6 +136,7 @@ impl Run {
 struct Runner<'a> {
     probe: &'a Probe,
     baseline: Option<&'a Contract>,
+    alter: Alter<'a>,
     samples: u32,
     run: Run,
 }
@@ -216,6 +231,8 @@ impl Runner<'_> {
     }
 
     fn check(&mut self, response: &[u8], latency: Duration, also: Vec<String>) -> Result<(), Stop> {
+        let altered = (self.alter)(response);
+        let response = altered.as_deref().unwrap_or(response);
         let Findings {
             mut failures,
             variant,

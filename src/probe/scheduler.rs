@@ -56,7 +56,11 @@ impl<H: Host> Scheduler<H> {
     }
 
     /// Makes these the probes. New and edited ones run at once; the others keep their rhythm.
-    pub fn replace(&mut self, probes: &[Arc<Probe>], earlier: impl Fn(&Probe) -> Option<Earlier>) {
+    pub fn replace(
+        &mut self,
+        probes: &[Arc<Probe>],
+        mut earlier: impl FnMut(&Probe) -> Option<Earlier>,
+    ) {
         let mut old = std::mem::take(&mut self.tasks);
         let now = clock::now();
         for (place, probe) in (0..).zip(probes) {
@@ -69,6 +73,16 @@ impl<H: Host> Scheduler<H> {
             }
             self.tasks.insert(probe.name.clone(), task);
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tasks.is_empty()
+    }
+
+    /// Whether it runs a probe of this name for the same tool.
+    pub fn has(&self, probe: &Probe) -> bool {
+        let task = self.tasks.get(&probe.name);
+        task.is_some_and(|(slot, _)| slot.probe.lock().key == probe.key)
     }
 
     /// Runs a tool's probes now, and thoroughly.

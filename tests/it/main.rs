@@ -13,6 +13,7 @@ mod paths;
 mod probes;
 mod proxy;
 mod routes;
+mod schemas;
 mod select;
 mod sse;
 mod store;

@@ -45,6 +45,31 @@ async fn probe_run_reports_by_exit_status_json_and_junit() {
 }
 
 #[tokio::test]
+async fn a_probe_can_demand_the_baseline() {
+    let api = api(json!({"n": "1", "extra": 1})).await;
+    let folder = Folder::new().env("URL", &api.url);
+    folder.write(
+        "probes/p.yaml",
+        "{name: p, tool: t, http: {url: ${URL}}, expect: {baseline: true}}",
+    );
+    let lacking = folder.run(&["probe", "run"]).await.exits(2);
+    assert!(lacking.stderr.contains("no baseline for t"), "{lacking:?}");
+    folder.write(
+        "baselines/t.yaml",
+        "{tool: t, fields: {$: object, $.n: number}}",
+    );
+    let runs = folder
+        .run(&["probe", "run", "--json"])
+        .await
+        .exits(1)
+        .json();
+    assert_eq!(
+        runs[0]["failures"],
+        json!(["baseline: $.n changed from number to string"])
+    );
+}
+
+#[tokio::test]
 async fn a_suggested_probe_requires_only_what_is_dependable_and_runs() {
     let api = api(json!({"id": 1, "a b": null, "items": [{"sku": "a"}], "owner": null})).await;
     let folder = Folder::new().env("GET__ITEMS_URL", &api.url);
