@@ -9,6 +9,7 @@ pub mod tools;
 mod access;
 mod alerts;
 mod api;
+mod baselines;
 mod daemon;
 mod dashboard;
 mod error;
@@ -16,6 +17,8 @@ mod intake;
 mod listen;
 mod metrics;
 mod monitor;
+mod probe_metrics;
+mod probes;
 mod problems;
 mod reload;
 mod replica;
@@ -56,6 +59,7 @@ pub fn api() -> Api {
         .with(decisions::routes)
         .with(mutes::routes)
         .with(dashboard::routes)
+        .with(baselines::routes)
         .with(status::routes)
         .with(metrics::routes)
 }
@@ -85,6 +89,7 @@ pub async fn start(options: Options) -> Result<Daemon> {
         Daemon::start(store, config, address)
     })?;
     alerts::start(&daemon)?;
+    probes::start(&daemon)?;
     daemon.spawn(reload::follow(daemon.clone(), files));
     daemon.spawn(listen::serve(daemon.clone(), listener, tls, api().router()));
     Ok(daemon)

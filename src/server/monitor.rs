@@ -12,7 +12,7 @@ use super::replica::{Depth, Replica};
 use crate::config::Config;
 use crate::drift::Settings;
 use crate::incident::{Engine, Event};
-use crate::store::{Db, Store, events, journal, outbox};
+use crate::store::{Db, Store, events, journal, outbox, probes};
 use crate::time::{MINUTE, Timestamp};
 use crate::{alert, clock};
 
@@ -124,6 +124,7 @@ impl Monitor {
             self.store.write_blocking(|db| {
                 journal::expire_batches(db, clock::now())?;
                 outbox::expire(db, clock::now())?;
+                probes::expire(db, clock::now())?;
                 events::expire(db, clock::now())
             })?;
             state.expired = Instant::now();

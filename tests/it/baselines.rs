@@ -119,3 +119,60 @@ async fn importing_keeps_to_the_folder_and_replaces_only_the_same_baseline() {
             .contains("env: staging")
     );
 }
+
+#[tokio::test]
+async fn an_exported_baseline_lets_a_new_daemon_detect_from_its_first_calls() {
+    let folder = Folder::new();
+    let daemon = folder.serve(&[]).await;
+    let export = ["baseline", "export", "--url", &daemon.url];
+    folder.run(&export).await.exits(2);
+    let call = |n: u32| {
+        let note = n.is_multiple_of(3).then_some("late");
+        json!({"tool": "orders", "env": (n >= 60).then_some("staging"), "body": {"id": n, "note": note}})
+    };
+    daemon.send((0..90).map(call)).await;
+    folder.run(&export).await.exits(0);
+    let written = "tool: orders\nfields:\n  $: object\n  $.id: number\n  $.note: string | null\n";
+    assert_eq!(folder.read("baselines/orders.yaml"), written);
+    assert!(
+        folder
+            .read("baselines/orders@staging.yaml")
+            .contains("env: staging")
+    );
+    let as_schema = [
+        "orders",
+        "--env",
+        "production",
+        "--format",
+        "json-schema",
+        "-o",
+        "-",
+    ];
+    let schema = folder
+        .run(&[&export[..], &as_schema].concat())
+        .await
+        .exits(0);
+
+    let fresh = Folder::new();
+    let suggested = fresh
+        .run(&["probe", "suggest", "orders", "--url", &daemon.url])
+        .await;
+    assert!(suggested.stdout.contains("$.id: number"), "{suggested:?}");
+    fresh.write("orders.json", schema.stdout);
+    fresh
+        .run(&["baseline", "import", "orders.json"])
+        .await
+        .exits(0);
+    assert_eq!(fresh.read("baselines/orders.yaml"), written);
+    let daemon = fresh.serve(&[]).await;
+    daemon
+        .send(
+            (0..5)
+                .map(|n| json!({"tool": "orders", "body": {"id": format!("o{n}"), "note": null}})),
+        )
+        .await;
+    assert_eq!(
+        daemon.incident("warning").await["changes"][0]["kind"],
+        "retyped"
+    );
+}

@@ -3,6 +3,7 @@
 mod assertions;
 mod auth;
 mod commands;
+mod daemon;
 mod declarations;
 mod mcp;
 mod schedule;
