@@ -20,9 +20,9 @@ pub struct Args {
     /// Where to listen. Anywhere but loopback needs a token
     #[arg(long, value_name = "ADDR", value_parser = socket_address, default_value = USUAL_ADDRESS)]
     listen: SocketAddr,
-    /// The folder of the SQLite store [default: .shapewatch]
-    #[arg(long, value_name = "DIR", conflicts_with = "database")]
-    data: Option<PathBuf>,
+    /// The folder of the SQLite store. It is not used if there is a --database
+    #[arg(long, value_name = "DIR", default_value = USUAL_DATA)]
+    data: PathBuf,
     /// A PostgreSQL database to share with other daemons, instead of SQLite
     #[arg(
         long,
@@ -42,7 +42,7 @@ pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
 pub fn run(args: Args) -> Outcome {
     let storage = match args.database.filter(|url| !url.is_empty()) {
         Some(url) => Storage::Postgres(url),
-        None => Storage::Folder(args.data.unwrap_or(USUAL_DATA.into())),
+        None => Storage::Folder(args.data),
     };
     let options = Options {
         listen: args.listen,

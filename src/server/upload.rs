@@ -21,7 +21,9 @@ const MIB: usize = 1 << 20;
 const MAX_BODY: usize = 32 * MIB;
 const MAX_UNPACKED: usize = 64 * MIB;
 /// For all bodies together.
-const MAX_IN_FLIGHT: usize = 96 * MIB;
+const MAX_IN_FLIGHT: usize = 112 * MIB;
+/// The part of that which only small bodies may take, so that a few huge ones shut nobody out.
+const RESERVE: usize = 16 * MIB;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// A body up to this size is counted on an async thread, in well under a millisecond.
 const SMALL: usize = 256 << 10;
@@ -65,8 +67,10 @@ struct Memory(Option<OwnedSemaphorePermit>);
 
 impl Memory {
     fn grow(&mut self, capacity: &Capacity, by: usize) -> Result<(), ApiError> {
+        let size = by + self.0.as_ref().map_or(0, |held| held.num_permits());
+        let has_room = size <= SMALL || capacity.bytes.available_permits() >= by + RESERVE;
         let more = capacity.bytes.clone().try_acquire_many_owned(by as u32);
-        let more = more.map_err(|_| {
+        let more = more.ok().filter(|_| has_room).ok_or_else(|| {
             let limit = MAX_IN_FLIGHT / MIB;
             let problem = format!("the limit of {limit} MiB of calls in flight is reached");
             ApiError::new(StatusCode::TOO_MANY_REQUESTS, problem)

@@ -7,6 +7,7 @@ mod alerts;
 mod baselines;
 mod cli;
 mod config;
+mod daemon;
 mod dashboard;
 mod faults;
 mod paths;
