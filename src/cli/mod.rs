@@ -18,6 +18,7 @@ mod incidents;
 mod init;
 mod offline;
 mod probe;
+mod recording;
 mod replay;
 mod schema;
 mod serve;

@@ -4,10 +4,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 
 use crate::config::{Config, Loader};
 use crate::drift::Settings;
+
+const LARGEST_RESPONSE: u64 = 256 << 20;
 
 /// A file, or standard input for `-`.
 pub fn open(file: &Path) -> Result<Box<dyn Read>> {
@@ -19,11 +23,46 @@ pub fn open(file: &Path) -> Result<Box<dyn Read>> {
     ))
 }
 
+/// The UTF-8 text in a file that may be gzipped, or start with a byte order mark.
+pub fn decode<'a>(mut input: impl Read + 'a) -> Result<impl Read + 'a> {
+    let mut magic = Vec::new();
+    (&mut input).take(4).read_to_end(&mut magic)?;
+    let is_gzip = magic.starts_with(b"\x1f\x8b");
+    let packed = [
+        (&b"PK\x03\x04"[..], "zip"),
+        (b"\x28\xb5\x2f\xfd", "zstd"),
+        (b"\xfd7zX", "xz"),
+        (b"BZh9", "bzip2"),
+    ];
+    if let Some((_, format)) = packed.iter().find(|(start, _)| magic == *start) {
+        bail!(
+            "it is packed with {format}, and only gzip is read\n  fix: unpack it, or pipe it in with `-` as the file"
+        );
+    }
+    let input = io::Cursor::new(magic).chain(input);
+    let unpacked: Box<dyn Read> = if is_gzip {
+        Box::new(MultiGzDecoder::new(input))
+    } else {
+        Box::new(input)
+    };
+    Ok(DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(unpacked))
+}
+
+/// One response.
 pub fn read(file: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    open(file)?
-        .read_to_end(&mut bytes)
+    decode(open(file)?)
+        .and_then(|text| Ok(text.take(LARGEST_RESPONSE + 1).read_to_end(&mut bytes)?))
         .with_context(|| cannot_read(file))?;
+    ensure!(
+        bytes.len() as u64 <= LARGEST_RESPONSE,
+        "{} is larger than the limit of {} MiB",
+        file.display(),
+        LARGEST_RESPONSE >> 20
+    );
     Ok(bytes)
 }
 

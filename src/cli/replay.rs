@@ -1,6 +1,6 @@
 //! `replay`: the daemon's detection over a recording.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,22 +8,23 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{self, DIM, GOOD, paint};
+use super::recording::{self, Audience, Played};
 use super::{Exit, Outcome, offline};
 use crate::alert::Wording;
 use crate::clock;
 use crate::drift::{Counter, Settings, ToolKey};
 use crate::incident::{Event, Replay, Severity};
-use crate::ingest::calls::{Reader, Report};
+use crate::ingest::Problem::NoTool;
 
-/// Small enough to stay in the processor's cache.
-const PIECE_BYTES: usize = 256 << 10;
-const LONGEST_CALL: usize = 256 << 20;
 const BAD_LINES_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Observations, oldest first, or - for standard input
+    /// Observations (oldest first), a HAR file or OTLP JSON, gzipped or not; - for standard input
     file: PathBuf,
+    /// The file holds this tool's bare responses, oldest first
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
     /// Hold every response to its tool's file in baselines/: one breach exits 1
     #[arg(long)]
     strict: bool,
@@ -54,12 +55,14 @@ pub fn run(args: Args) -> Outcome {
         worst: None,
     };
     let input = run.progress.wrap_read(offline::open(&args.file)?);
-    let report = run.read(input, &args)?;
+    let played = offline::decode(input)
+        .and_then(|text| recording::play(text, args.tool.as_deref(), clock::now(), &mut run))
+        .with_context(|| offline::cannot_read(&args.file))?;
     run.replay.finish(&mut run.counter);
     run.progress.finish_and_clear();
     run.print_events()?;
 
-    check_input(&report, &args)?;
+    check_input(&played, &args)?;
     ensure!(
         !run.replay.is_out_of_order(),
         "the calls run from newest to oldest: reverse them, as `tac` does"
@@ -79,43 +82,17 @@ pub fn run(args: Args) -> Outcome {
     Ok(Exit::finding_if(run.worst >= Some(Severity::Warning)))
 }
 
-impl Run {
-    fn read(&mut self, mut input: impl Read, args: &Args) -> Result<Report> {
-        let (mut reader, now) = (Reader::default(), clock::now());
-        let (mut buffer, mut filled) = (vec![0; PIECE_BYTES], 0);
-        // An unfinished call is tried again only once it has doubled, which keeps the cost linear.
-        let mut try_at = 0;
-        loop {
-            let length = input
-                .read(&mut buffer[filled..])
-                .with_context(|| offline::cannot_read(&args.file))?;
-            filled += length;
-            if length > 0 && filled < try_at {
-                continue;
-            }
-            let used = reader.read(
-                &buffer[..filled],
-                length == 0,
-                &mut self.counter,
-                now,
-                |counter| self.replay.follow(counter),
-            );
-            self.print_events()?;
-            if length == 0 {
-                return Ok(reader.report);
-            }
-            buffer.copy_within(used..filled, 0);
-            filled -= used;
-            ensure!(
-                filled < LONGEST_CALL,
-                "one call is longer than the limit of {} MiB",
-                LONGEST_CALL >> 20
-            );
-            try_at = if filled > 4096 { 2 * filled } else { 0 };
-            buffer.resize(buffer.len().max(8 * filled.min(1 << 20)).max(2 * filled), 0);
-        }
+impl Audience for Run {
+    fn counter(&mut self) -> (&mut Counter, impl FnMut(&mut Counter)) {
+        (&mut self.counter, |counter| self.replay.follow(counter))
     }
 
+    fn caught_up(&mut self) -> Result<()> {
+        Ok(self.print_events()?)
+    }
+}
+
+impl Run {
     fn print_events(&mut self) -> io::Result<()> {
         for event in self.replay.take_events() {
             self.worst = self.worst.max(Some(event.severity));
@@ -162,15 +139,20 @@ fn print_words(event: &Event) -> io::Result<()> {
 }
 
 /// The good calls were judged, but a verdict on part of a recording is no clean result.
-fn check_input(report: &Report, args: &Args) -> Result<()> {
+fn check_input(Played { report, unit }: &Played, args: &Args) -> Result<()> {
     let file = args.file.display();
     let shown = report.rejected.iter().take(BAD_LINES_SHOWN);
+    let unit = unit.map(|unit| format!(" {unit} ")).unwrap_or_default();
     let lines: String = shown
-        .map(|bad| format!("\n  {file}:{}: {}", bad.line, bad.error))
+        .map(|bad| format!("\n  {file}:{unit}{}: {}", bad.line, bad.error))
         .collect();
     match (report.accepted, report.all_rejected()) {
         (0, 0) => bail!("{file} holds no calls"),
         (_, 0) => Ok(()),
+        (0, _) if report.rejected[0].error == NoTool.to_string() => bail!(
+            "{file} holds no observations: `tool` is missing\n  \
+             fix: if these are one tool's bare responses, add --tool NAME"
+        ),
         (good, bad) => bail!("{bad} of {} calls could not be read{lines}", good + bad),
     }
 }

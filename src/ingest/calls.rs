@@ -201,7 +201,7 @@ impl Reader {
 }
 
 /// Whether the error came only at the end of `data`, give or take a character or an escape.
-fn is_cut_short(error: &JiterError, data: &[u8]) -> bool {
+pub(super) fn is_cut_short(error: &JiterError, data: &[u8]) -> bool {
     use JsonErrorType::{
         EofWhileParsingList, EofWhileParsingObject, EofWhileParsingString, EofWhileParsingValue,
     };
@@ -219,7 +219,7 @@ fn is_cut_short(error: &JiterError, data: &[u8]) -> bool {
 
 /// Where to go on after broken JSON: the next line, or after a pretty-printed start the next one
 /// like it.
-fn next_start(rest: &[u8]) -> Option<usize> {
+pub(super) fn next_start(rest: &[u8]) -> Option<usize> {
     let line_end = memchr::memchr(b'\n', rest)?;
     let is_pretty =
         rest[..line_end].trim_ascii() == b"{" && !rest[line_end + 1..].starts_with(b"{");

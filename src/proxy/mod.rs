@@ -10,6 +10,7 @@ mod exchange;
 mod graphql;
 mod listen;
 mod reading;
+mod recorded;
 mod rpc;
 pub mod stdio;
 mod upstream;
@@ -26,6 +27,7 @@ pub use body::{MAX_BODY, is_event_stream, read_whole};
 pub use call::{Call, Kind, Rpc};
 pub use config::{Config, Naming};
 pub use exchange::{Exchange, Injected, Interceptor, Reset, Unreachable};
+pub use recorded::Recorded;
 pub use upstream::Upstream;
 pub use watch::{Loss, Tap};
 

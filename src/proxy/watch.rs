@@ -49,9 +49,7 @@ pub(super) fn attach(
     tap: Arc<dyn Tap>,
 ) -> Response {
     let (status, headers) = (response.status(), response.headers());
-    // Upgrades, redirects, "not modified" and ranges are neither a tool's answer nor its failure.
-    if status.is_informational() || status.is_redirection() || status == StatusCode::PARTIAL_CONTENT
-    {
+    if !is_outcome(status) {
         return response;
     }
     let watch = Watch {
@@ -72,6 +70,11 @@ pub(super) fn attach(
             started,
         })
     })
+}
+
+/// Upgrades, redirects, "not modified" and ranges are neither a tool's answer nor its failure.
+pub(super) fn is_outcome(status: StatusCode) -> bool {
+    !(status.is_informational() || status.is_redirection() || status == StatusCode::PARTIAL_CONTENT)
 }
 
 struct Watch {

@@ -22,6 +22,7 @@ mod probes;
 mod problems;
 mod reload;
 mod replica;
+mod traces;
 mod upload;
 
 use std::net::SocketAddr;
@@ -55,6 +56,7 @@ pub struct Options {
 pub fn api() -> Api {
     Api::default()
         .with(calls::routes)
+        .with(traces::routes)
         .with(tools::routes)
         .with(decisions::routes)
         .with(mutes::routes)

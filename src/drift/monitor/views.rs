@@ -106,7 +106,10 @@ impl Monitor {
         if let calls @ 1.. = history.count(&history.total, ROOT, Mark::Unseen) {
             notes.push(format!(
                 "{calls} calls came without a response, so their shape is unknown. If they are spans, have the \
-                 instrumentation record tool results: `gen_ai.tool.call.result` or `output.value`."
+                 instrumentation record tool results (`gen_ai.tool.call.result` or `output.value`): set \
+                 OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and \
+                 OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, or for OpenInference unset \
+                 OPENINFERENCE_HIDE_OUTPUTS."
             ));
         }
         if let calls @ 1.. = history.count(&history.total, ROOT, Mark::Truncated) {

@@ -1,0 +1,187 @@
+//! Reads the HTTP exchanges in a HAR file, as browsers and debugging proxies save them.
+
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::CONTENT_TYPE;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::moment;
+use crate::time::Timestamp;
+
+/// One request and its response. A body is `None` where the file left it out.
+pub struct Exchange {
+    pub at: Timestamp,
+    pub latency_ms: Option<f64>,
+    pub request: http::Request<Vec<u8>>,
+    pub response: http::Response<Option<Vec<u8>>>,
+}
+
+#[derive(Deserialize)]
+struct File<'a> {
+    #[serde(borrow)]
+    log: Log<'a>,
+}
+
+#[derive(Deserialize)]
+struct Log<'a> {
+    #[serde(borrow)]
+    entries: Vec<&'a RawValue>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    started_date_time: serde_json::Value,
+    time: Option<f64>,
+    request: Request,
+    response: Option<Response>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    method: String,
+    url: String,
+    headers: Option<Vec<Header>>,
+    post_data: Option<Content>,
+}
+
+#[derive(Deserialize)]
+struct Response {
+    status: i64,
+    headers: Option<Vec<Header>>,
+    content: Option<Content>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    name: String,
+    value: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Content {
+    size: Option<f64>,
+    mime_type: Option<String>,
+    text: Option<String>,
+    encoding: Option<String>,
+}
+
+/// One item for each entry: `None` for what was no HTTP request, or was never answered.
+pub fn exchanges(file: &str) -> Result<impl Iterator<Item = Result<Option<Exchange>>>> {
+    let File { log } = parse(file)?;
+    Ok((log.entries.into_iter()).map(|entry| parse::<Entry>(entry.get())?.exchange()))
+}
+
+/// serde's message for a value of the wrong type quotes it, and here it may be a response's.
+fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T> {
+    serde_json::from_str(json).map_err(|error| match error.to_string() {
+        message if !error.is_data() => anyhow!("invalid JSON: {message}"),
+        message => match message.split_once(" at line ") {
+            Some((missing, _)) if missing.starts_with("missing field") => anyhow!("{missing}"),
+            _ => anyhow!("a field has another type than HAR gives it"),
+        },
+    })
+}
+
+impl Entry {
+    fn exchange(self) -> Result<Option<Exchange>> {
+        let url = url::Url::parse(&self.request.url).context("`url` is not a whole URL")?;
+        let answered = self.response.and_then(|response| {
+            let status = http::StatusCode::from_u16(response.status.try_into().ok()?).ok()?;
+            Some((
+                status,
+                response.headers,
+                response.content.unwrap_or_default(),
+            ))
+        });
+        let Some((status, headers, content)) =
+            answered.filter(|_| url.scheme().starts_with("http"))
+        else {
+            return Ok(None);
+        };
+        let at = match &self.started_date_time {
+            serde_json::Value::String(text) => moment::from_text(text, true),
+            other => moment::from_number(other.as_f64().unwrap_or(f64::NAN)),
+        };
+        let at = at.map_err(|problem| anyhow!(problem.replace("`at`", "`startedDateTime`")))?;
+
+        let sent = self.request.post_data.unwrap_or_default().bytes()?;
+        let mut request = http::Request::new(sent.unwrap_or_default());
+        *request.method_mut() =
+            (self.request.method.to_ascii_uppercase().parse()).context("`method` is not one")?;
+        *request.uri_mut() = uri(&url).context("`url` cannot be requested")?;
+        *request.headers_mut() = header_map(self.request.headers);
+
+        let mut headers = header_map(headers);
+        if let Some(Ok(media_type)) = content
+            .mime_type
+            .as_deref()
+            .filter(|it| it.contains('/'))
+            .map(str::parse)
+        {
+            headers.insert(CONTENT_TYPE, media_type);
+        }
+        // HAR holds a body unpacked, whatever its headers say.
+        let mut response = http::Response::new(content.bytes()?);
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
+        let latency_ms = self.time.filter(|&time| time >= 0.0);
+        Ok(Some(Exchange {
+            at,
+            latency_ms,
+            request,
+            response,
+        }))
+    }
+}
+
+impl Content {
+    fn bytes(self) -> Result<Option<Vec<u8>>> {
+        let Some(text) = self
+            .text
+            .filter(|text| !text.is_empty() || self.size.is_none_or(|size| size <= 0.0))
+        else {
+            return Ok(None);
+        };
+        if !self
+            .encoding
+            .is_some_and(|it| it.eq_ignore_ascii_case("base64"))
+        {
+            return Ok(Some(text.into_bytes()));
+        }
+        let unbroken: String = text.split_ascii_whitespace().collect();
+        let bytes = BASE64_STANDARD.decode(unbroken).ok();
+        bytes
+            .context("`text` is not the base64 that `encoding` says")
+            .map(Some)
+    }
+}
+
+/// Browsers leave a few characters in a URL that a request line cannot hold.
+fn uri(url: &url::Url) -> Result<http::Uri, http::Error> {
+    const ESCAPED: &percent_encoding::AsciiSet =
+        &percent_encoding::CONTROLS.add(b'`').add(b'\\').add(b'^');
+    let target = &url[url::Position::BeforePath..url::Position::AfterQuery];
+    let target: Cow<str> = percent_encoding::utf8_percent_encode(target, ESCAPED).into();
+    http::Uri::builder()
+        .scheme(url.scheme())
+        .authority(&url[url::Position::BeforeHost..url::Position::AfterPort])
+        .path_and_query(&*target)
+        .build()
+}
+
+/// Leaves out what is no header, such as HTTP/2's `:path`.
+fn header_map(headers: Option<Vec<Header>>) -> http::HeaderMap {
+    let valid = |header: Header| Some((header.name.parse().ok()?, header.value?.parse().ok()?));
+    // A `HeaderMap` panics far above this many.
+    let headers = headers.into_iter().flatten().take(1000);
+    headers
+        .filter_map(valid)
+        .collect::<Vec<(http::HeaderName, _)>>()
+        .into_iter()
+        .collect()
+}

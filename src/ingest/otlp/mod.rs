@@ -1,0 +1,201 @@
+//! Finds the tool calls in an OTLP export of traces, by the GenAI and OpenInference conventions.
+
+mod value;
+mod wire;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+pub use wire::Malformed;
+use wire::Node;
+
+use super::arguments::Arguments;
+use crate::drift::{Counter, LONGEST_NAME, Observation, Reply};
+use crate::time::Timestamp;
+
+/// What OpenInference writes in place of a value that it was told to hide.
+const HIDDEN: &[u8] = b"__REDACTED__";
+const STATUS_ERROR: i64 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Protobuf,
+    Json,
+}
+
+#[derive(Debug)]
+pub struct ToolSpan<'a> {
+    pub ended: Option<Timestamp>,
+    tool: Cow<'a, str>,
+    source: Source,
+    agent: Option<Cow<'a, str>>,
+    trace_id: Option<String>,
+    latency_ms: Option<f64>,
+    failed: bool,
+    arguments: Option<Node<'a>>,
+    result: Option<Node<'a>>,
+}
+
+/// The process that a span came from.
+#[derive(Clone, Debug, Default)]
+struct Source {
+    env: Option<Arc<str>>,
+    service: Option<Arc<str>>,
+}
+
+/// The tool spans in an `ExportTraceServiceRequest`. Other spans are passed over.
+pub fn tool_spans(request: &[u8], encoding: Encoding) -> Result<Vec<ToolSpan<'_>>, Malformed> {
+    let request = match encoding {
+        Encoding::Protobuf => Node::Delimited(request),
+        Encoding::Json => Node::Json(request),
+    };
+    let mut found = Vec::new();
+    request.each(&[(1, "resourceSpans")], |_, of_resource| {
+        let [resource] = of_resource.get([(1, "resource")])?;
+        let source = resource.map(Source::read).transpose()?.unwrap_or_default();
+        of_resource.each(&[(2, "scopeSpans")], |_, of_scope| {
+            of_scope.each(&[(2, "spans")], |_, span| {
+                found.extend(ToolSpan::read(span, &source)?);
+                Ok(())
+            })
+        })
+    })?;
+    Ok(found)
+}
+
+impl Source {
+    fn read(resource: Node) -> Result<Self, Malformed> {
+        let wanted = [
+            "deployment.environment.name",
+            "deployment.environment",
+            "service.name",
+        ];
+        let [env, older_env, service] =
+            value::attributes(resource, (1, "attributes"), wanted)?.map(value::string);
+        let is_name =
+            |name: &Cow<str>| name.len() <= LONGEST_NAME && !name.starts_with("unknown_service");
+        Ok(Self {
+            env: env.or(older_env).map(Arc::from),
+            service: service.filter(is_name).map(Arc::from),
+        })
+    }
+}
+
+impl<'a> ToolSpan<'a> {
+    fn read(span: Node<'a>, source: &Source) -> Result<Option<Self>, Malformed> {
+        let wanted = [
+            "gen_ai.operation.name",
+            "openinference.span.kind",
+            "gen_ai.tool.name",
+            "tool.name",
+            "gen_ai.tool.call.arguments",
+            "input.value",
+            "gen_ai.tool.call.result",
+            "output.value",
+            "gen_ai.agent.name",
+            "error.type",
+        ];
+        let [
+            operation,
+            kind,
+            name,
+            other_name,
+            arguments,
+            input,
+            result,
+            output,
+            agent,
+            error,
+        ] = value::attributes(span, (9, "attributes"), wanted)?;
+        let says = |value, word: &str| {
+            value::string(value).is_some_and(|it| it.eq_ignore_ascii_case(word))
+        };
+        if !says(operation, "execute_tool") && !says(kind, "TOOL") {
+            return Ok(None);
+        }
+        let [trace_id, span_name, start, end, status] = span.get([
+            (1, "traceId"),
+            (5, "name"),
+            (7, "startTimeUnixNano"),
+            (8, "endTimeUnixNano"),
+            (15, "status"),
+        ])?;
+        let tool = match value::string(name.or(other_name)) {
+            Some(name) => name,
+            None => {
+                let name = span_name.map(Node::text).transpose()?.unwrap_or_default();
+                name.trim_start_matches("execute_tool ").to_owned().into()
+            }
+        };
+        let (start, end) = (nanoseconds(start)?, nanoseconds(end)?);
+        let took = start.zip(end).filter(|(start, end)| start <= end);
+        Ok(Some(Self {
+            tool,
+            ended: end
+                .or(start)
+                .map(|at| Timestamp::from_millis(at / 1_000_000)),
+            source: source.clone(),
+            agent: value::string(agent),
+            trace_id: trace_id.and_then(Node::trace_id),
+            latency_ms: took.map(|(start, end)| (end - start) as f64 / 1e6),
+            failed: value::string(error).is_some() || is_error(status)?,
+            arguments: arguments.or(input),
+            result: result.or(output),
+        }))
+    }
+
+    /// The error says why the span was not counted.
+    pub fn count(&self, counter: &mut Counter, now: Timestamp) -> anyhow::Result<()> {
+        let is_shown = |content: &Cow<[u8]>| **content != *HIDDEN;
+        let result = self
+            .result
+            .map(value::content)
+            .transpose()?
+            .filter(is_shown);
+        let arguments = self
+            .arguments
+            .and_then(|it| value::content(it).ok())
+            .filter(is_shown);
+        let arguments = arguments.map(|json| Arguments::default().with_body(&json));
+        let (request, kind) = arguments
+            .map(|it| (it.request(), it.request_kind()))
+            .unzip();
+        let call = Observation {
+            tool: &self.tool,
+            reply: match &result {
+                _ if self.failed => Reply::Failed,
+                Some(result) => Reply::Bytes(result),
+                None => Reply::Unseen,
+            },
+            env: self.source.env.as_deref(),
+            at: self.ended,
+            latency_ms: self.latency_ms,
+            agent: self.agent.as_deref().or(self.source.service.as_deref()),
+            trace_id: self.trace_id.as_deref(),
+            request: request.as_ref().map(|digest| digest.as_str()),
+            request_kind: kind.as_ref().map(|digest| digest.as_str()),
+            ..Observation::default()
+        };
+        Ok(counter.count(&call, now)?)
+    }
+}
+
+/// Zero stands for a time that was not set.
+fn nanoseconds(time: Option<Node>) -> Result<Option<i64>, Malformed> {
+    Ok(time
+        .map(Node::integer)
+        .transpose()?
+        .filter(|&time| time > 0))
+}
+
+fn is_error(status: Option<Node>) -> Result<bool, Malformed> {
+    let [code] = status
+        .map(|it| it.get([(3, "code")]))
+        .transpose()?
+        .unwrap_or_default();
+    // OTLP asks for the number, but protobuf's own JSON writers give the name.
+    Ok(code.is_some_and(|code| {
+        code.integer().is_ok_and(|code| code == STATUS_ERROR)
+            || code.text().is_ok_and(|name| name == "STATUS_CODE_ERROR")
+    }))
+}
