@@ -1,5 +1,7 @@
 //! What every outgoing connection shares.
 
+use std::net::{SocketAddr, ToSocketAddrs};
+
 /// Makes ring the process's TLS provider. Building a TLS client or server panics without one.
 pub fn install_tls() {
     // An error only means that it is installed already.
@@ -46,4 +48,9 @@ pub async fn body(mut response: reqwest::Response, limit: usize) -> anyhow::Resu
         );
     }
     Ok(body)
+}
+
+/// Resolves `HOST:PORT`, to IPv4 if there is a choice.
+pub fn socket_address(text: &str) -> Option<SocketAddr> {
+    text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6)
 }

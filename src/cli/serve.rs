@@ -1,9 +1,9 @@
 //! `shapewatch serve`: runs the daemon until it is told to stop.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
@@ -31,12 +31,14 @@ pub struct Args {
         hide_env_values = true
     )]
     database: Option<String>,
+    /// Forward what arrives at ADDR to the URL UPSTREAM, and watch the responses. May be repeated
+    #[arg(long, value_name = "ADDR=UPSTREAM")]
+    proxy: Vec<String>,
 }
 
 pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
-    let addresses = text.to_socket_addrs().into_iter().flatten();
-    let address = addresses.min_by_key(SocketAddr::is_ipv6);
-    address.ok_or_else(|| "write a host and a port, as in 127.0.0.1:7433".into())
+    crate::net::socket_address(text)
+        .ok_or_else(|| "write a host and a port, as in 127.0.0.1:7433".into())
 }
 
 pub fn run(args: Args) -> Outcome {
@@ -44,11 +46,14 @@ pub fn run(args: Args) -> Outcome {
         Some(url) => Storage::Postgres(url),
         None => Storage::Folder(args.data),
     };
+    // Read here, since clap would quote a wrong one, and its URL may hold a secret.
+    let proxies = args.proxy.iter().map(|flag| flag.parse());
     let options = Options {
         listen: args.listen,
         storage,
         folder: PathBuf::new(),
         loader: Loader::new(),
+        proxies: proxies.collect::<Result<_>>().context("in --proxy")?,
     };
     block_on(async {
         let daemon = start(options).await?;

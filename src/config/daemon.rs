@@ -31,6 +31,8 @@ pub struct DaemonFile {
     pub tools: BTreeMap<String, ToolSettings>,
     /// The most tools to watch, counting each environment.
     pub max_tools: usize,
+    /// Reverse proxies whose traffic is watched.
+    pub proxies: Vec<crate::proxy::Config>,
     pub tokens: Tokens,
     /// Serve HTTPS. A change takes effect at the next start.
     pub tls: Option<Tls>,
@@ -78,6 +80,7 @@ impl Default for DaemonFile {
             url: None,
             tools: defaults.tools,
             max_tools: defaults.max_tools,
+            proxies: Vec::new(),
             tokens: Tokens::default(),
             tls: None,
         }
@@ -161,6 +164,22 @@ fn check(file: &Located<DaemonFile>, loader: &mut Loader) {
             token.as_ref().is_none_or(|token| usable(token.expose())),
             key,
             "use ASCII without spaces, as `openssl rand -hex 24` prints it",
+        );
+    }
+    for (index, proxy) in file.proxies.iter().enumerate() {
+        let is_taken = file.proxies[..index]
+            .iter()
+            .any(|it| it.listen == proxy.listen);
+        let key = |name| format!("proxies.{index}.{name}");
+        require(
+            !is_taken || proxy.listen.port() == 0,
+            &key("listen"),
+            "give each proxy its own port",
+        );
+        require(
+            proxy.env.as_deref() != Some(""),
+            &key("env"),
+            "name one, as in `staging`",
         );
     }
     for (name, tool) in &file.tools {

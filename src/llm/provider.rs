@@ -104,7 +104,7 @@ impl Provider {
     }
 
     /// The base URL that the provider's own SDK would be redirected to.
-    pub(super) fn url_from_env(self) -> Option<String> {
+    pub fn url_from_env(self) -> Option<String> {
         variable(self.facts().url_variable)
     }
 

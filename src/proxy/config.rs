@@ -1,5 +1,6 @@
 //! A proxy as users describe it, in `shapewatch.yaml` or with `--proxy`.
 
+use std::net::SocketAddr;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
@@ -7,13 +8,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
 use super::Upstream;
+use crate::net;
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Proxy")]
 pub struct Config {
-    /// The address to listen on, such as `127.0.0.1:8080`.
-    pub listen: String,
+    /// The address to listen on, such as `127.0.0.1:8080`. A port alone is on loopback.
+    #[serde(deserialize_with = "listening")]
+    #[schemars(with = "String", extend("type" = ["string", "integer"]))]
+    pub listen: SocketAddr,
     /// The base URL to forward to. A request's path is appended to it.
     #[serde(deserialize_with = "parsed")]
     #[schemars(with = "String")]
@@ -38,7 +42,7 @@ impl FromStr for Config {
             .filter(|(listen, _)| !listen.contains('/')))
         .context("write it as in 127.0.0.1:8080=https://api.example.com")?;
         Ok(Self {
-            listen: listen.into(),
+            listen: address(listen)?,
             upstream: upstream.parse()?,
             env: None,
             prefix: String::new(),
@@ -56,7 +60,7 @@ impl Config {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "RouteRule")]
 pub struct Rule {
@@ -72,7 +76,7 @@ pub struct Rule {
     ignore: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 struct Pattern {
     method: Option<String>,
     path: String,
@@ -149,7 +153,25 @@ where
     D: Deserializer<'de>,
     T: FromStr<Err = anyhow::Error>,
 {
-    let text = String::deserialize(deserializer)?;
-    text.parse()
+    read_with(deserializer, str::parse)
+}
+
+fn listening<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
+    read_with(deserializer, address)
+}
+
+fn read_with<'de, D: Deserializer<'de>, T>(
+    deserializer: D,
+    read: fn(&str) -> Result<T>,
+) -> Result<T, D::Error> {
+    read(&String::deserialize(deserializer)?)
         .map_err(|error| de::Error::custom(format!("{error:#}")))
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    match text.trim_start_matches(':').parse() {
+        Ok(port) => Ok(([127, 0, 0, 1], port).into()),
+        Err(_) => net::socket_address(text)
+            .context("an address to listen on is written as in 127.0.0.1:8080"),
+    }
 }

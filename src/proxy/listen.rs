@@ -8,6 +8,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -19,8 +20,17 @@ const FIRST_BYTE: Duration = Duration::from_secs(60);
 
 impl Proxy {
     /// Serves until `stop`, then gives the calls in flight five seconds to end.
-    pub async fn serve(self, mut listener: TcpListener, stop: CancellationToken) {
-        let (proxy, connections) = (Arc::new(self), TaskTracker::new());
+    pub async fn serve(self, listener: TcpListener, stop: CancellationToken) {
+        Self::serve_latest(watch::channel(Arc::new(self)).1, listener, stop).await;
+    }
+
+    /// The same, with each request going through whichever proxy is `latest` when it arrives.
+    pub async fn serve_latest(
+        latest: watch::Receiver<Arc<Self>>,
+        mut listener: TcpListener,
+        stop: CancellationToken,
+    ) {
+        let connections = TaskTracker::new();
         let abandon = CancellationToken::new();
         let _abandon_on_return = abandon.clone().drop_guard();
         loop {
@@ -29,7 +39,7 @@ impl Proxy {
             let Some((stream, _)) = stop.run_until_cancelled(accepting).await else {
                 break;
             };
-            let serving = proxy.clone().connection(stream, stop.child_token());
+            let serving = Self::connection(latest.clone(), stream, stop.child_token());
             connections.spawn(abandon.child_token().run_until_cancelled_owned(serving));
         }
         drop(listener);
@@ -37,13 +47,20 @@ impl Proxy {
         let _ = tokio::time::timeout(DRAIN, connections.wait()).await;
     }
 
-    async fn connection(self: Arc<Self>, stream: TcpStream, stop: CancellationToken) {
+    async fn connection(
+        latest: watch::Receiver<Arc<Self>>,
+        stream: TcpStream,
+        stop: CancellationToken,
+    ) {
         let _ = stream.set_nodelay(true);
         let spoke = tokio::time::timeout(FIRST_BYTE, stream.readable());
         if !matches!(stop.run_until_cancelled(spoke).await, Some(Ok(_))) {
             return;
         }
-        let service = service_fn(|request| Box::pin(self.handle(request)));
+        let service = service_fn(|request| {
+            let proxy = latest.borrow().clone();
+            Box::pin(async move { proxy.handle(request).await })
+        });
         let mut connection = http1::Builder::new()
             .auto_date_header(false)
             .serve_connection(TokioIo::new(stream), service)

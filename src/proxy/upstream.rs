@@ -1,6 +1,7 @@
 //! The server behind a proxy: its address, its pool of connections, and what changes on the way.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -101,7 +102,22 @@ impl fmt::Debug for Upstream {
     }
 }
 
+impl PartialEq for Upstream {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.base == other.0.base
+    }
+}
+
 impl Upstream {
+    /// Whether a request to it would arrive at this listener.
+    pub fn is_at(&self, listener: SocketAddr) -> bool {
+        let (host, ip) = (self.0.base.host().unwrap_or_default(), listener.ip());
+        let by_name = (host == "localhost" && ip.is_loopback())
+            || (net::is_loopback(host) && ip.is_unspecified());
+        self.0.base.port_u16() == Some(listener.port())
+            && (by_name || host.trim_matches(['[', ']']).parse() == Ok(ip))
+    }
+
     pub(super) async fn send(&self, head: Parts, body: Body) -> Response {
         (self.try_send(head, body).await)
             .unwrap_or_else(|error| exchange::unreachable(format!("{error:#}")))

@@ -32,7 +32,7 @@ pub trait Tap: Send + Sync + 'static {
     fn lost(&self, loss: Loss);
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 pub enum Loss {
     #[error("the body is larger than {} MiB", body::MAX_BODY >> 20)]
     TooLarge,

@@ -16,6 +16,7 @@ use super::metrics::Metrics;
 use super::monitor::Monitor;
 use super::problems::Problems;
 use super::replica::Depth;
+use super::trials::Trials;
 use super::upload::Capacity;
 use super::{ApiError, Upload};
 use crate::config::Config;
@@ -34,6 +35,7 @@ pub struct Parts {
     /// Cancel it to stop the daemon. Every task must end soon after.
     pub shutdown: CancellationToken,
     pub address: SocketAddr,
+    pub trials: Trials,
     pub(super) capacity: Capacity,
     pub(super) intake: Intake,
     pub(super) metrics: Arc<Metrics>,
@@ -60,7 +62,12 @@ impl Deref for Daemon {
 
 impl Daemon {
     /// Loads the store, which blocks, and starts committing and judging.
-    pub(super) fn start(store: Store, config: Config, address: SocketAddr) -> Result<Self> {
+    pub(super) fn start(
+        store: Store,
+        config: Config,
+        address: SocketAddr,
+        trials: Trials,
+    ) -> Result<Self> {
         let settings = Arc::new(config.settings(store.secret()?));
         let scheme = if config.file.tls.is_some() {
             "https"
@@ -90,6 +97,7 @@ impl Daemon {
             store,
             registry,
             address,
+            trials,
             metrics,
             problems,
             monitor,

@@ -5,6 +5,7 @@ pub mod decisions;
 pub mod mutes;
 pub mod status;
 pub mod tools;
+pub mod trials;
 
 mod access;
 mod alerts;
@@ -20,6 +21,7 @@ mod monitor;
 mod probe_metrics;
 mod probes;
 mod problems;
+mod proxies;
 mod reload;
 mod replica;
 mod traces;
@@ -50,6 +52,8 @@ pub struct Options {
     /// Holds `shapewatch.yaml`, `probes/`, `alerts/` and `baselines/`.
     pub folder: PathBuf,
     pub loader: Loader,
+    /// Run besides those in `shapewatch.yaml`.
+    pub proxies: Vec<crate::proxy::Config>,
 }
 
 /// Every route.
@@ -62,6 +66,7 @@ pub fn api() -> Api {
         .with(mutes::routes)
         .with(dashboard::routes)
         .with(baselines::routes)
+        .with(trials::routes)
         .with(status::routes)
         .with(metrics::routes)
 }
@@ -75,6 +80,11 @@ pub fn check(folder: &Path, loader: Loader) -> Result<Config> {
 
 /// Starts a daemon, which runs until its `shutdown` is cancelled. It needs a multi-threaded runtime.
 pub async fn start(options: Options) -> Result<Daemon> {
+    let data = match &options.storage {
+        Storage::Folder(folder) => folder.clone(),
+        Storage::Postgres(_) => options.folder.join(".shapewatch"),
+    };
+    let trials = trials::Trials::new(&options.folder, &data);
     let files = reload::Files::new(options.folder, options.loader);
     let config: Config = files.load()?;
     access::check_exposure(&config, options.listen)?;
@@ -88,10 +98,11 @@ pub async fn start(options: Options) -> Result<Daemon> {
             Storage::Folder(folder) => Store::sqlite(folder)?,
             Storage::Postgres(url) => Store::postgres(url)?,
         };
-        Daemon::start(store, config, address)
+        Daemon::start(store, config, address, trials)
     })?;
     alerts::start(&daemon)?;
     probes::start(&daemon)?;
+    proxies::start(&daemon, options.proxies)?;
     daemon.spawn(reload::follow(daemon.clone(), files));
     daemon.spawn(listen::serve(daemon.clone(), listener, tls, api().router()));
     Ok(daemon)

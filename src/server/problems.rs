@@ -10,6 +10,7 @@ pub enum Duty {
     Storing,
     Judging,
     Reloading,
+    Proxying,
 }
 
 impl Duty {
@@ -17,6 +18,7 @@ impl Duty {
         match self {
             Self::Storing => "store calls",
             Self::Judging => "keep incidents up to date",
+            Self::Proxying => "start a changed proxy",
             Self::Reloading => "use the changed files",
         }
     }
@@ -52,6 +54,9 @@ impl Problems {
 
     /// A broken edit leaves the daemon healthy, since it goes on with the last good files.
     pub fn is_healthy(&self) -> bool {
-        self.0.read().keys().all(|&duty| duty == Duty::Reloading)
+        self.0
+            .read()
+            .keys()
+            .all(|&duty| matches!(duty, Duty::Reloading | Duty::Proxying))
     }
 }

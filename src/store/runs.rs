@@ -99,7 +99,6 @@ impl History {
     }
 
     /// Replaces a run's report, so that a long run can keep what it has so far.
-    /// Replaces the report of a run that was saved before it ended.
     pub fn update(&self, id: i64, report: &Value) -> Result<()> {
         let sql = "UPDATE runs SET report = ? WHERE id = ?";
         self.0.execute(sql, params![report.to_string(), id])?;

@@ -46,6 +46,7 @@ pub fn run(args: Args) -> Outcome {
         let inventory = Arc::new(Inventory::default());
         let inventory_url = inventory.serve().await?;
         let daemon = serve::start(Options {
+            proxies: Vec::new(),
             listen: args.listen.map_or_else(free_address, Ok)?,
             storage: Storage::Folder(folder.path().join(USUAL_DATA)),
             folder: folder.path().into(),

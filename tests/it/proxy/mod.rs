@@ -1,7 +1,10 @@
 //! The reverse proxy and the stdio relay.
 
+mod daemon;
 mod forwarding;
 mod intercepting;
+mod official;
+mod tap;
 mod watching;
 
 use std::sync::Arc;
@@ -11,7 +14,7 @@ use shapewatch::drift::{Observation, Reply};
 use shapewatch::proxy::{Loss, Proxy, Tap};
 use tokio::net::TcpListener;
 
-use crate::support::wait_for;
+use crate::support::{Daemon, wait_for};
 
 /// An observation, owned. `body` is `None` for a failed call.
 #[derive(Clone, Debug, PartialEq)]
@@ -102,3 +105,15 @@ async fn fed_upstream(content_type: &'static str) -> (String, Feed) {
 }
 
 type Feed = tokio::sync::mpsc::UnboundedSender<Result<String, std::fmt::Error>>;
+
+/// Waits until a daemon has counted exactly this many calls of a tool, and returns its summary.
+async fn counted(daemon: &Daemon, tool: &str, calls: u64) -> serde_json::Value {
+    wait_for(&format!("{calls} calls of {tool}"), async || {
+        let tools = daemon.get("/v1/tools").await;
+        let mut tools = tools.as_array().unwrap().iter();
+        tools
+            .find(|it| it["tool"] == tool && it["calls"] == calls)
+            .cloned()
+    })
+    .await
+}

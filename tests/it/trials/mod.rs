@@ -1,6 +1,7 @@
 //! Agent trials, against scripted models behind stand-ins for the providers.
 
 mod commands;
+mod daemon;
 mod official;
 mod providers;
 mod scoring;

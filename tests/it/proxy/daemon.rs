@@ -1,0 +1,116 @@
+//! Proxies inside the real daemon.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::json;
+
+use super::counted;
+use crate::support::{Folder, client, serve, wait_until};
+
+async fn fetch(url: String) -> (u16, String) {
+    let response = client().get(url).send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
+#[tokio::test]
+async fn a_change_behind_the_proxy_opens_an_incident() {
+    let has_changed = Arc::new(AtomicBool::new(false));
+    let seen = has_changed.clone();
+    let item = async move || match json!({"sku": "A-104", "available": true}) {
+        item if seen.load(Ordering::Relaxed) => Json(json!({"data": item})),
+        item => Json(item),
+    };
+    let upstream = serve(Router::new().route("/items/{id}", get(item))).await;
+    let folder = Folder::new();
+    let mut daemon = folder.serve(&["--proxy", &format!("0={upstream}")]).await;
+    let proxy = daemon.proxy_url().await;
+    for id in 0..230 {
+        if id == 200 {
+            // Tallies are kept by the second, and a change needs an edge to start at.
+            tokio::time::sleep(shapewatch::time::SECOND).await;
+            has_changed.store(true, Ordering::Relaxed);
+        }
+        assert_eq!(fetch(format!("{proxy}/items/{id}")).await.0, 200);
+    }
+    let incident = daemon.incident("warning").await;
+    assert_eq!(incident["tool"], "GET /items/{id}");
+    assert_eq!(incident["changes"][0]["to"], "$.data");
+    daemon.stop().await;
+    counted(&folder.serve(&[]).await, "GET /items/{id}", 230).await;
+}
+
+#[tokio::test]
+async fn an_edit_moves_a_proxy_to_another_upstream_on_the_same_port() {
+    let (old, new) = (Router::new().fallback("old"), Router::new().fallback("new"));
+    let (old, new, folder) = (serve(old).await, serve(new).await, Folder::new());
+    let file = |upstream: &str| {
+        let routes = "[{match: 'GET /a/{x}', tool: lookup}]";
+        let proxy =
+            format!("{{listen: 0, upstream: '{upstream}', env: staging, routes: {routes}}}");
+        folder.write("shapewatch.yaml", format!("proxies: [{proxy}]\n"))
+    };
+    file(&old);
+    let mut daemon = folder.serve(&[]).await;
+    let proxy = daemon.proxy_url().await;
+    assert_eq!(fetch(format!("{proxy}/a/b")).await.1, "old");
+    assert_eq!(counted(&daemon, "lookup", 1).await["env"], "staging");
+    file(&format!("{new}/api"));
+    wait_until("the new upstream", async || {
+        fetch(format!("{proxy}/a/b")).await.1 == "new"
+    })
+    .await;
+    file(&proxy);
+    wait_until("the problem", async || {
+        daemon.text("/v1/status").await.contains("its own upstream")
+    })
+    .await;
+    daemon.get("/health").await;
+    assert_eq!(fetch(format!("{proxy}/a/b")).await.1, "new");
+}
+
+#[tokio::test]
+async fn a_proxy_that_cannot_start_stops_the_start() {
+    let taken = serve(Router::new()).await;
+    let flag = format!("{}=http://127.0.0.1:1", taken.trim_start_matches("http://"));
+    for (flag, problem) in [
+        (&*flag, "cannot listen there"),
+        ("0=http://ann:hush@127.0.0.1:1", "in --proxy"),
+    ] {
+        let output = Folder::new()
+            .run(&["serve", "--listen", "127.0.0.1:0", "--proxy", flag])
+            .await
+            .exits(2);
+        assert!(
+            output.stderr.contains(problem) && !output.stderr.contains("hush"),
+            "{output:?}"
+        );
+    }
+}
+
+/// Other systems keep their certificates elsewhere than in `SSL_CERT_FILE`.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_https_upstream_must_have_a_trusted_certificate() {
+    let identity = |folder: &Folder| {
+        let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+        folder.write("key.pem", identity.signing_key.serialize_pem());
+        folder.write("cert.pem", identity.cert.pem())
+    };
+    let (theirs, strangers) = (Folder::new(), Folder::new());
+    theirs.write(
+        "shapewatch.yaml",
+        "tls: {certificate: cert.pem, key: key.pem}",
+    );
+    let trusted = [(identity(&theirs), 200), (identity(&strangers), 502)];
+    let upstream = theirs.serve(&[]).await;
+    for (certificate, status) in trusted {
+        let folder = Folder::new().env("SSL_CERT_FILE", certificate.to_str().unwrap());
+        let mut daemon = folder
+            .serve(&["--proxy", &format!("0={}", upstream.url)])
+            .await;
+        assert_eq!(fetch(daemon.proxy_url().await + "/health").await.0, status);
+    }
+}
