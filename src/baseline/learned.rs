@@ -1,5 +1,7 @@
 //! Picks baselines out of what an engine has learned.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -37,5 +39,12 @@ impl Wanted {
             })
         };
         keys.filter_map(contract).collect()
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.tool.as_deref().unwrap_or("any tool"))?;
+        self.env.iter().try_for_each(|env| write!(f, " in {env}"))
     }
 }

@@ -20,6 +20,12 @@ pub enum Command {
     Export {
         #[command(flatten)]
         wanted: Wanted,
+        /// Learn from this recording, as `replay` reads it, instead of asking the daemon
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+        /// The recording holds TOOL's bare responses
+        #[arg(long, requires_all = ["from", "tool"])]
+        bare: bool,
         #[arg(long, value_enum, default_value = "yaml")]
         format: Format,
         #[command(flatten)]
@@ -56,9 +62,27 @@ pub fn run(command: Command) -> Outcome {
     match command {
         Command::Export {
             wanted,
+            from: Some(file),
+            bare,
+            format,
+            destination,
+            ..
+        } => {
+            let replay = super::replay::learn(file, wanted.tool.clone().filter(|_| bare))?;
+            let (engine, end) = replay.state();
+            let contracts = wanted.learned(engine, end);
+            ensure!(
+                !contracts.is_empty(),
+                "the recording has no successful response of {wanted}"
+            );
+            destination.write(&contracts, format)
+        }
+        Command::Export {
+            wanted,
             format,
             destination,
             remote,
+            ..
         } => super::block_on(async { destination.write(&fetch(&remote, &wanted).await?, format) }),
         Command::Import {
             file,
@@ -85,11 +109,8 @@ pub async fn fetch(remote: &Remote, wanted: &Wanted) -> Result<Vec<Contract>> {
     let contracts: Vec<_> = remote.send(request.query(wanted)).await?;
     ensure!(
         !contracts.is_empty(),
-        "the daemon has no baseline for {}\n  fix: send it some responses first; `shapewatch status` lists its tools",
-        wanted
-            .tool
-            .as_ref()
-            .map_or("any tool".into(), |tool| format!("{tool:?}"))
+        "the daemon has no baseline for {wanted}\n  \
+         fix: send it some responses first; `shapewatch status` lists its tools"
     );
     Ok(contracts)
 }

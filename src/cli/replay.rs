@@ -37,6 +37,7 @@ struct Run {
     replay: Replay,
     counter: Counter,
     json: bool,
+    prints_events: bool,
     progress: ProgressBar,
     worst: Option<Severity>,
 }
@@ -46,27 +47,7 @@ pub fn run(args: Args) -> Outcome {
         strict: args.strict,
         ..offline::settings()?
     });
-    let (replay, counter) = Replay::new(Arc::clone(&settings));
-    let mut run = Run {
-        replay,
-        counter,
-        json: args.json,
-        progress: progress_bar(&args)?,
-        worst: None,
-    };
-    let input = run.progress.wrap_read(offline::open(&args.file)?);
-    let played = offline::decode(input)
-        .and_then(|text| recording::play(text, args.tool.as_deref(), clock::now(), &mut run))
-        .with_context(|| offline::cannot_read(&args.file))?;
-    run.replay.finish(&mut run.counter);
-    run.progress.finish_and_clear();
-    run.print_events()?;
-
-    check_input(&played, &args)?;
-    ensure!(
-        !run.replay.is_out_of_order(),
-        "the calls run from newest to oldest: reverse them, as `tac` does"
-    );
+    let run = play(&args, Arc::clone(&settings), true)?;
     let unbound = names(
         run.replay
             .tools()
@@ -82,6 +63,48 @@ pub fn run(args: Args) -> Outcome {
     Ok(Exit::finding_if(run.worst >= Some(Severity::Warning)))
 }
 
+/// Replays a recording without a word, for what it teaches.
+pub(super) fn learn(file: PathBuf, tool: Option<String>) -> Result<Replay> {
+    let args = Args {
+        file,
+        tool,
+        strict: false,
+        json: false,
+    };
+    // Existing baselines would hide what the recording alone shows.
+    let settings = Settings {
+        contracts: Vec::new(),
+        ..offline::settings()?
+    };
+    Ok(play(&args, Arc::new(settings), false)?.replay)
+}
+
+fn play(args: &Args, settings: Arc<Settings>, prints_events: bool) -> Result<Run> {
+    let (replay, counter) = Replay::new(settings);
+    let mut run = Run {
+        replay,
+        counter,
+        json: args.json,
+        progress: progress_bar(args)?,
+        prints_events,
+        worst: None,
+    };
+    let input = run.progress.wrap_read(offline::open(&args.file)?);
+    let played = offline::decode(input)
+        .and_then(|text| recording::play(text, args.tool.as_deref(), clock::now(), &mut run))
+        .with_context(|| offline::cannot_read(&args.file))?;
+    run.replay.finish(&mut run.counter);
+    run.progress.finish_and_clear();
+    run.print_events()?;
+
+    check_input(&played, args)?;
+    ensure!(
+        !run.replay.is_out_of_order(),
+        "the calls run from newest to oldest: reverse them, as `tac` does"
+    );
+    Ok(run)
+}
+
 impl Audience for Run {
     fn counter(&mut self) -> (&mut Counter, impl FnMut(&mut Counter)) {
         (&mut self.counter, |counter| self.replay.follow(counter))
@@ -94,7 +117,8 @@ impl Audience for Run {
 
 impl Run {
     fn print_events(&mut self) -> io::Result<()> {
-        for event in self.replay.take_events() {
+        let events = self.replay.take_events().into_iter();
+        for event in events.filter(|_| self.prints_events) {
             self.worst = self.worst.max(Some(event.severity));
             self.progress.suspend(|| {
                 if self.json {

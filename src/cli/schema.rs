@@ -13,7 +13,7 @@ use super::output::{self, say};
 use super::{Exit, Outcome};
 use crate::config::daemon::DaemonFile;
 use crate::drift::Contract;
-use crate::{alert, probe};
+use crate::{alert, probe, trial};
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
@@ -35,6 +35,8 @@ enum Kind {
     Alerts,
     /// baselines/*.yaml
     Baselines,
+    /// The tools and tasks of `trial run`
+    Trial,
 }
 
 impl Kind {
@@ -44,6 +46,7 @@ impl Kind {
             Self::Probes => schema::<OneOrList<probe::Definition>>(),
             Self::Alerts => schema::<OneOrList<alert::Definition>>(),
             Self::Baselines => schema::<OneOrList<Contract>>(),
+            Self::Trial => schema::<trial::Suite>(),
         }
     }
 }

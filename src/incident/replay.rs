@@ -144,6 +144,12 @@ impl Replay {
         std::mem::take(&mut self.events)
     }
 
+    /// The engine, and the time that the recording has reached.
+    pub fn state(&self) -> (&Engine, Timestamp) {
+        let now = self.clocks.iter().map(|clock| clock.now).max();
+        (&self.engine, now.unwrap_or_default())
+    }
+
     pub fn calls(&self) -> u64 {
         self.calls
     }

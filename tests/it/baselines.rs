@@ -176,3 +176,24 @@ async fn an_exported_baseline_lets_a_new_daemon_detect_from_its_first_calls() {
         "retyped"
     );
 }
+
+#[tokio::test]
+async fn a_recording_gives_the_baseline_that_strict_replay_holds_others_to() {
+    let folder = Folder::new();
+    folder.write("old.jsonl", "{\"n\": 1, \"tags\": []}\n{\"n\": 2}\n");
+    folder.write("new.jsonl", "{\"n\": 1}\n{\"n\": \"2\"}\n");
+    let export = ["baseline", "export", "t", "--from", "old.jsonl", "--bare"];
+    let wrote = folder.run(&export).await.exits(0).stdout;
+    assert_eq!(wrote, "wrote baselines/t.yaml (3 paths)\n");
+    assert!(
+        folder
+            .read("baselines/t.yaml")
+            .contains("$.tags: array | empty | missing")
+    );
+    for (file, code) in [("old.jsonl", 0), ("new.jsonl", 1)] {
+        folder
+            .run(&["replay", "--strict", "--tool", "t", file])
+            .await
+            .exits(code);
+    }
+}

@@ -27,6 +27,11 @@ async fn each_schema_accepts_a_sound_file_and_refuses_a_mistake() {
             include_str!("../../baselines/lookup_inventory.yaml"),
             "{tool: t}",
         ),
+        (
+            "trial",
+            include_str!("../../src/trial/builtin/tasks.yaml"),
+            "task: []",
+        ),
     ];
     let folder = Folder::new();
     folder.run(&["schema", "--out", "schemas"]).await.exits(0);
