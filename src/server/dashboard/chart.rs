@@ -10,6 +10,7 @@ use crate::drift::Slice;
 use crate::time::{DAY, HOUR, MINUTE, SECOND, Timestamp};
 
 const COLUMNS: u32 = 56;
+const FEWEST_COLUMNS: u32 = 12;
 /// Column widths in seconds, each a round number.
 const STEPS: [u32; 16] = [
     1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600,
@@ -18,8 +19,9 @@ const STEPS: [u32; 16] = [
 /// A stretch of time, in columns of equal width.
 #[derive(Clone, Copy)]
 pub struct Axis {
-    pub from: Timestamp,
-    step: Duration,
+    from: Timestamp,
+ pub step: Duration,
+ columns: u32,
 }
 
 /// The calls of one column. A slice that spans several is spread evenly over them.
@@ -55,24 +57,28 @@ impl Axis {
     /// Reaches from `start`, or a little earlier, to `end`.
     pub fn covering(start: Timestamp, end: Timestamp) -> Self {
         let step = round_step(end.since(start) / COLUMNS);
-        Self {
-            from: end - step * COLUMNS,
-            step,
-        }
+        Self::ending(end, step, start)
     }
 
-    /// Has a column's edge at `start`, and at least a quarter of its width before it.
-    pub fn around(start: Timestamp, end: Timestamp) -> Self {
-        let step = round_step(end.since(start) / (COLUMNS * 3 / 4 - 1));
-        let after = end.since(start).div_duration_f64(step) as u32 + 1;
-        Self {
-            from: start - step * COLUMNS.saturating_sub(after),
-            step,
-        }
+    /// Has a column's edge at `edge` and room before it, though little that is before `oldest`.
+    pub fn around(edge: Timestamp, end: Timestamp, oldest: Timestamp) -> Self {
+        let step = round_step(end.since(edge) / (COLUMNS * 3 / 4 - 1));
+        let after = end.since(edge).div_duration_f64(step) as u32 + 1;
+        Self::ending(edge + step * after, step, oldest.min(edge))
+    }
+
+    fn ending(end: Timestamp, step: Duration, oldest: Timestamp) -> Self {
+        let columns = end.since(oldest).div_duration_f64(step).ceil() as u32;
+        let columns = columns.clamp(FEWEST_COLUMNS, COLUMNS);
+        Self { from: end - step * columns, step, columns }
     }
 
     fn place(&self, time: Timestamp) -> f64 {
-        (time.millis() - self.from.millis()) as f64 / (self.step * COLUMNS).as_millis() as f64
+        (time.millis() - self.from.millis()) as f64 / (self.step * self.columns).as_millis() as f64
+    }
+
+    pub fn shows(&self, slice: &Slice) -> bool {
+        self.place(slice.to) >= 0.0 && self.place(slice.from) < 1.0
     }
 
     pub fn columns(&self, slices: &[Slice]) -> Vec<Column> {
@@ -96,12 +102,12 @@ impl Axis {
             }
             column
         };
-        (0..COLUMNS).map(column).collect()
+        (0..self.columns).map(column).collect()
     }
 
     /// Three to five round times, in UTC.
     fn ticks(&self) -> Markup {
-        let width = self.step * COLUMNS;
+        let width = self.step * self.columns;
         let every = match width / 4 {
             least if least > 12 * HOUR => DAY * (least.as_secs().div_ceil(DAY.as_secs()) as u32),
             least if least > 6 * HOUR => 12 * HOUR,
@@ -153,7 +159,7 @@ impl Chart {
         bars: impl Iterator<Item = Option<Bar>>,
         line: Option<(Timestamp, &str)>,
     ) -> Self {
-        let width = 1.0 / f64::from(COLUMNS);
+        let width = 1.0 / f64::from(self.axis.columns);
         let bars = (0..)
             .zip(bars)
             .filter_map(|(index, bar)| Some((index, bar?)));

@@ -19,6 +19,7 @@ use crate::server::ApiError;
 pub type Done = Result<Redirect, Refusal>;
 
 /// A posted form, or the query of a GET.
+#[derive(Default)]
 pub struct Form {
     fields: Vec<(String, String)>,
     pub by: Option<String>,
@@ -72,6 +73,12 @@ impl Form {
         Ok(self.all(name)?.pop())
     }
 
+    /// The two rows that were ticked with [`pick`].
+    pub fn picked<T: FromStr<Err: Display>>(&self) -> Result<[T; 2], ApiError> {
+        let wrong = |_| ApiError::bad_request("Go back and tick exactly two runs.");
+        self.all("run")?.try_into().map_err(wrong)
+    }
+
     pub fn required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, ApiError> {
         self.optional(name)?
             .ok_or_else(|| ApiError::bad_request(format!("`{name}` is missing")))
@@ -91,4 +98,9 @@ pub fn button(label: &str, action: &str, fields: &[(&str, &str)]) -> Markup {
 /// A button that first shows what it would do.
 pub fn confirmed(label: &str, body: Markup) -> Markup {
     html! { details.action { summary.button { (label) "…" } div { (body) } } }
+}
+
+/// A box that ticks one run for a comparison.
+pub fn pick(id: impl maud::Render, name: &str) -> Markup {
+    html! { input.pick type="checkbox" name="run" value=(id) aria-label={ "Compare " (name) }; }
 }

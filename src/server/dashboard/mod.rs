@@ -9,6 +9,7 @@ mod incident;
 mod overview;
 mod parts;
 mod tool;
+mod trials;
 
 use axum::Router;
 use axum::middleware::from_fn;
@@ -35,6 +36,6 @@ pub fn routes(api: Api) -> Api {
         )
         .merge(overview::routes())
         .merge(incident::routes())
-        .merge(tool::routes());
+        .merge(tool::routes()).merge(trials::routes());
     api.pages(pages.route_layer(from_fn(frame::wrap)))
 }

@@ -6,7 +6,7 @@ use url::form_urlencoded::Serializer;
 use crate::alert::{clock_time, percent, span};
 use crate::clock;
 use crate::incident::{Event, EventKind, ProbeOutcome, Severity, ToolState, ToolSummary};
-use crate::time::Timestamp;
+use crate::time::{MINUTE, Timestamp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
@@ -179,7 +179,8 @@ pub fn when(time: Timestamp) -> Markup {
     let text = match (now.since(time), time.since(now)) {
         (_, ahead) if ahead.as_secs() > 1 => format!("in {}", span(ahead)),
         (past, _) if past.as_secs() < 2 => "just now".into(),
-        (past, _) => format!("{} ago", span(past)),
+        (past, _) if past < MINUTE => format!("{} ago", span(past)),
+        (past, _) => format!("{} ago", span(MINUTE * (past.as_secs() / 60) as u32)),
     };
     html! { time datetime=(time) title=(clock_time(time)) { (text) } }
 }

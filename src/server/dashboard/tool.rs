@@ -13,7 +13,7 @@ use super::parts::{
     self, Tone, capitalized, card, count, counted, meter, millis, notice, prose, stat, table,
     tool_link, when,
 };
-use crate::alert::percent;
+use crate::alert::{percent, span};
 use crate::clock;
 use crate::drift::{PathView, ShapeView};
 use crate::incident::{ToolDetail, ToolSummary};
@@ -90,7 +90,7 @@ async fn undo(State(daemon): State<Daemon>, form: Form) -> Done {
 
 fn figures(tool: &ToolSummary) -> Markup {
     let recent = format!("of {}", counted(tool.window_calls, "recent call"));
-    let last = html! { @match tool.last_seen { Some(time) => { "the last " (when(time)) }, None => "none so far" } };
+    let last = html! { @match tool.last_seen { Some(time) => { "last call " (when(time)) }, None => "none so far" } };
     html! {
         dl.stats #figures {
             (stat("Calls in 7 days", count(tool.calls), last))
@@ -143,7 +143,7 @@ fn charts(tool: &ToolDetail) -> Markup {
     ];
     html! {
         div.columns.even #charts {
-            (card("Calls", traffic.draw("Calls over the last seven days", &legend)))
+            (card(&format!("Calls per {}", span(axis.step)), traffic.draw("Calls over the last seven days", &legend)))
             (card("Median latency", match slowest {
                 Some(_) => Chart::new(axis).bars(&millis(slowest), columns.iter().map(latency), None).draw("Median latency over the last seven days", &[]),
                 None => html! { p.muted { "No call came with " code { "latency_ms" } "." } },

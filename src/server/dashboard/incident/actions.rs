@@ -4,6 +4,7 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::response::Redirect;
 use axum::routing::post;
+use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::Dossier;
@@ -171,14 +172,19 @@ impl Dossier {
     }
 
     fn accept_control(&self) -> Markup {
+        // Changes are accepted by path, so those at one path share a box.
+        let mut by_path = IndexMap::<_, Vec<_>>::new();
+        for change in &self.latest.changes {
+            by_path.entry(&change.path).or_default().push(change.to_string());
+        }
         confirmed(
             "Accept the change",
             html! {
                 form.stack method="post" action=(self.route("accept")) {
-                    @for change in &self.latest.changes {
-                        label.check { input type="checkbox" name="only" value=(change.path) checked; span { (prose(&change.to_string())) } }
-                    }
-                    p.muted {
+                    @for (path, changes) in by_path {
+                    label.check { input type="checkbox" name="only" value=(path) checked; span { (prose(&changes.join("; "))) } }
+                }
+                p.muted {
                         "Old and new may then come in any mix. You can undo it."
                         @if self.failing_probes().next().is_some() { " A failing probe keeps the incident open." }
                     }

@@ -3,13 +3,14 @@
 
 mod actions;
 mod history;
+mod shares;
 
 use axum::Router;
 use axum::extract::{Path, State};
 use axum::routing::get;
 use maud::{Markup, html};
 
-use super::chart::{Axis, Bar, Chart, Column};
+
 use super::frame::{Page, Shown};
 use super::parts::{
     self, Tone, capitalized, card, count, counted, notice, prose, stat, tool_link, when,
@@ -20,8 +21,11 @@ use crate::drift::{Change, ToolKey};
 use crate::incident::{Event, EventKind, ProbeOutcome, ProbeStatus, ToolDetail};
 use crate::server::tools::Incident;
 use crate::server::{ApiError, Daemon};
-use crate::store::{mutes, outbox};
+use crate::store::{events, mutes, outbox};
 use crate::time::Timestamp;
+
+/// How many resolved incidents are searched for a newer one of the same tool.
+const LATER_INCIDENTS: u32 = 200;
 
 pub fn routes() -> Router<Daemon> {
     Router::new()
@@ -35,7 +39,9 @@ struct Dossier {
     events: Vec<Event>,
     /// `None` once the tool has expired.
     tool: Option<ToolDetail>,
-    deliveries: Vec<Entry>,
+    /// Whether its tool has had a newer incident.
+ is_overtaken: bool,
+ deliveries: Vec<Entry>,
     acks: Vec<Ack>,
     mutes: Mutes,
     now: Timestamp,
@@ -53,19 +59,16 @@ async fn show(State(daemon): State<Daemon>, Path(id): Path<String>) -> Shown {
                     span.chip { (event.env) }
                     @if event.drill { span.chip { "drill: caused on purpose" } }
                 }
-                h1 { a href=(tool_link(&event.tool, &event.env)) { (event.tool) } ": " (event.title) }
+                h1 { a href=(tool_link(&event.tool, &event.env)) { (event.tool) } ": " (dossier.title()) }
             }
         }
         @if let Some(why) = &event.resolution {
             (notice(Tone::Good, html! { "Resolved " (when(event.at)) ": " (prose(why)) }))
         }
         dl.stats #answers { (dossier.since()) (dossier.reach()) (dossier.confirmation()) (dossier.status()) }
-        div.columns #change { (dossier.changes()) (dossier.actions()) }
+        div.columns #change { (dossier.changes()) div.stack { (dossier.actions()) (dossier.deliveries()) } }
         (dossier.chart())
-        div.columns #history {
-            (dossier.history())
-            div.stack { (dossier.deliveries()) (dossier.callers()) }
-        }
+        div.columns #history { (dossier.history()) (dossier.callers()) }
     };
     Ok(Page::new(
         format!("{}: {}", capitalized(&state), event.tool),
@@ -80,23 +83,22 @@ impl Dossier {
         let tool = daemon
             .view(move |engine, now| engine.detail(&key, now))
             .await?;
+        let open = tool.as_ref().and_then(|tool| tool.summary.incident.as_ref());
+        let has_newer_open = open.is_some_and(|open| *open != id);
         let read = daemon.store.read(move |db| {
-            Ok((
-                outbox::of_incident(db, &id)?,
-                mutes::acks(db, &id)?,
-                mutes::active(db, now)?,
-            ))
+            let is_newer = |other: &Event| (&other.tool, &other.env) == (&latest.tool, &latest.env) && other.at > latest.at;
+            Ok(Self {
+                is_overtaken: has_newer_open || events::resolved(db, LATER_INCIDENTS)?.iter().any(is_newer),
+                deliveries: outbox::of_incident(db, &id)?,
+                acks: mutes::acks(db, &id)?,
+                mutes: mutes::active(db, now)?,
+                latest,
+                events,
+                tool,
+                now,
+            })
         });
-        let (deliveries, acks, mutes) = read.await?;
-        Ok(Self {
-            latest,
-            events,
-            tool,
-            deliveries,
-            acks,
-            mutes,
-            now,
-        })
+        Ok(read.await?)
     }
 
     fn is_open(&self) -> bool {
@@ -109,6 +111,13 @@ impl Dossier {
         } else {
             self.latest.at
         }
+    }
+
+    /// An incident that is over goes by what it was at its worst.
+    fn title(&self) -> &str {
+        let alerts = self.events.iter().filter(|event| event.event != EventKind::Resolved);
+        let worst = alerts.rev().max_by_key(|event| event.severity).filter(|_| !self.is_open());
+        &worst.unwrap_or(&self.latest).title
     }
 
     /// The latest event that describes the drift, which an accepted or ended incident no longer does.
@@ -126,7 +135,7 @@ impl Dossier {
             .filter(|probe| self.is_open() && probe.outcome != ProbeOutcome::Passed)
     }
 
-    /// The first run that each event reports as not passing.
+    /// The runs that its events report as not passing, oldest first.
     fn probe_failures(&self) -> impl Iterator<Item = &ProbeStatus> {
         let probes = self
             .events
@@ -159,8 +168,7 @@ impl Dossier {
             ),
             calls => stat(
                 "Affected",
-                counted(calls, "call"),
-                format!("counted at {}", clock_time(drift.at)),
+                format!("{}+ calls", count(calls)), format!("as counted at {}", clock_time(drift.at)),
             ),
         }
     }
@@ -172,7 +180,7 @@ impl Dossier {
             .last();
         let (answer, why) = match (failed, self.latest.probes.first()) {
             (Some(probe), _) => (
-                Tone::Bad.mark("Yes"),
+                html! { span.mark.bad { "Yes" } },
                 html! { "probe " (probe.name) " failed " (when(probe.at)) },
             ),
             (None, Some(probe)) if probe.outcome == ProbeOutcome::Passed => (
@@ -224,54 +232,6 @@ impl Dossier {
         )
     }
 
-    fn chart(&self) -> Markup {
-        let (began, end) = (self.latest.first_seen, self.end());
-        let axis = Axis::around(began, self.now.min(end + end.since(began) / 4));
-        let columns = axis.columns(self.tool.as_ref().map_or(&[], |tool| &tool.timeline));
-        // A tool's timeline counts the changes of its latest incident only.
-        let is_overtaken = self
-            .tool
-            .iter()
-            .filter_map(|tool| tool.summary.incident.as_ref())
-            .any(|id| *id != self.latest.id);
-        if is_overtaken || columns.iter().all(|column| column.calls == 0.0) {
-            return html! {};
-        }
-        let probes = self.probe_failures().map(|probe| {
-            (
-                probe.at,
-                parts::probe_state(probe.outcome).0,
-                probe.name.clone(),
-            )
-        });
-        let alerts = self.events.iter().map(|event| {
-            (
-                event.at,
-                parts::incident_state(event).0,
-                format!("{}, {}", event.event, event.title),
-            )
-        });
-        let first_seen = format!("first seen {}", began.to_datetime().format("%H:%M:%S"));
-        let summary = format!(
-            "Old and new shapes over time, {first_seen}: {} changed",
-            count(self.drift().changed_calls)
-        );
-        let chart = Chart::new(axis)
-            .bars(
-                "100%",
-                columns.iter().map(share_bar),
-                Some((began, &first_seen)),
-            )
-            .moments("Probes", probes.collect())
-            .moments("Alerts", alerts.collect());
-        let legend = [
-            ("old", "old shape"),
-            ("new", "new shape"),
-            ("failed", "failed call"),
-        ];
-        html! { div #chart { (card("Share of calls", chart.draw(&summary, &legend))) } }
-    }
-
     fn callers(&self) -> Markup {
         let drift = self.drift();
         card(
@@ -303,11 +263,3 @@ fn evidence(change: &Change) -> Markup {
     }
 }
 
-fn share_bar(column: &Column) -> Option<Bar> {
-    let [new, failed, old] =
-        [column.changed, column.errors, column.unchanged()].map(|calls| calls / column.calls);
-    (column.calls > 0.0).then(|| Bar {
-        parts: vec![("new", new), ("failed", failed), ("old", old)],
-        tip: format!("{} new shape, {} failed", percent(new), percent(failed)),
-    })
-}
