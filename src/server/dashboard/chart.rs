@@ -20,8 +20,8 @@ const STEPS: [u32; 16] = [
 #[derive(Clone, Copy)]
 pub struct Axis {
     from: Timestamp,
- pub step: Duration,
- columns: u32,
+    pub step: Duration,
+    columns: u32,
 }
 
 /// The calls of one column. A slice that spans several is spread evenly over them.
@@ -70,7 +70,11 @@ impl Axis {
     fn ending(end: Timestamp, step: Duration, oldest: Timestamp) -> Self {
         let columns = end.since(oldest).div_duration_f64(step).ceil() as u32;
         let columns = columns.clamp(FEWEST_COLUMNS, COLUMNS);
-        Self { from: end - step * columns, step, columns }
+        Self {
+            from: end - step * columns,
+            step,
+            columns,
+        }
     }
 
     fn place(&self, time: Timestamp) -> f64 {

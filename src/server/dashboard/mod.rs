@@ -36,6 +36,7 @@ pub fn routes(api: Api) -> Api {
         )
         .merge(overview::routes())
         .merge(incident::routes())
-        .merge(tool::routes()).merge(trials::routes());
+        .merge(tool::routes())
+        .merge(trials::routes());
     api.pages(pages.route_layer(from_fn(frame::wrap)))
 }

@@ -9,6 +9,7 @@ use maud::{Markup, html};
 
 use super::Dossier;
 use crate::alert::Silence;
+use crate::incident::EventKind;
 use crate::server::dashboard::form::{Done, Form, button, confirmed};
 use crate::server::dashboard::parts::{Tone, card, notice, prose, tool_link, when};
 use crate::server::decisions::Accept;
@@ -33,6 +34,10 @@ async fn act(
     form: Form,
 ) -> Done {
     let incident = daemon.find_incident(&id).await?.latest;
+    // Otherwise this would reach whichever incident its tool has now.
+    if action != "lift" && (incident.drill || incident.event == EventKind::Resolved) {
+        return Err(ApiError::conflict("This incident is over, or is only a drill.").into());
+    }
     let (env, by) = (Some(incident.env), form.by.clone());
     match action.as_str() {
         "ack" => drop(
@@ -96,6 +101,12 @@ impl Dossier {
 
     pub(super) fn actions(&self) -> Markup {
         let event = &self.latest;
+        if event.drill {
+            return card(
+                "What to do",
+                html! { p { "Nothing: this is a drill. Its results are under " a href="chaos" { "Chaos" } "." } },
+            );
+        }
         let step = |id: &str, control: Markup, why: &str| html! { li id=(id) { (control) p.muted { (why) } } };
         let silence = self.mutes.silence(&event.tool, &event.env, self.now);
         card(
@@ -175,7 +186,10 @@ impl Dossier {
         // Changes are accepted by path, so those at one path share a box.
         let mut by_path = IndexMap::<_, Vec<_>>::new();
         for change in &self.latest.changes {
-            by_path.entry(&change.path).or_default().push(change.to_string());
+            by_path
+                .entry(&change.path)
+                .or_default()
+                .push(change.to_string());
         }
         confirmed(
             "Accept the change",

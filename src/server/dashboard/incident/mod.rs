@@ -10,7 +10,6 @@ use axum::extract::{Path, State};
 use axum::routing::get;
 use maud::{Markup, html};
 
-
 use super::frame::{Page, Shown};
 use super::parts::{
     self, Tone, capitalized, card, count, counted, notice, prose, stat, tool_link, when,
@@ -37,11 +36,11 @@ pub fn routes() -> Router<Daemon> {
 struct Dossier {
     latest: Event,
     events: Vec<Event>,
-    /// `None` once the tool has expired.
+    /// `None` once the tool has expired, and for a drill, whose calls are not among the tool's.
     tool: Option<ToolDetail>,
     /// Whether its tool has had a newer incident.
- is_overtaken: bool,
- deliveries: Vec<Entry>,
+    is_overtaken: bool,
+    deliveries: Vec<Entry>,
     acks: Vec<Ack>,
     mutes: Mutes,
     now: Timestamp,
@@ -80,15 +79,21 @@ impl Dossier {
     async fn gather(daemon: &Daemon, id: String) -> Result<Self, ApiError> {
         let Incident { latest, events } = daemon.find_incident(&id).await?;
         let (key, now) = (ToolKey::new(&latest.tool, &latest.env), clock::now());
-        let tool = daemon
-            .view(move |engine, now| engine.detail(&key, now))
-            .await?;
-        let open = tool.as_ref().and_then(|tool| tool.summary.incident.as_ref());
+        let tool = daemon.view(move |engine, now| engine.detail(&key, now));
+        let tool = tool.await?.filter(|_| !latest.drill);
+        let open = tool
+            .as_ref()
+            .and_then(|tool| tool.summary.incident.as_ref());
         let has_newer_open = open.is_some_and(|open| *open != id);
         let read = daemon.store.read(move |db| {
-            let is_newer = |other: &Event| (&other.tool, &other.env) == (&latest.tool, &latest.env) && other.at > latest.at;
+            let is_newer = |other: &Event| {
+                (&other.tool, &other.env) == (&latest.tool, &latest.env)
+                    && other.at > latest.at
+                    && !other.drill
+            };
             Ok(Self {
-                is_overtaken: has_newer_open || events::resolved(db, LATER_INCIDENTS)?.iter().any(is_newer),
+                is_overtaken: has_newer_open
+                    || events::resolved(db, LATER_INCIDENTS)?.iter().any(is_newer),
                 deliveries: outbox::of_incident(db, &id)?,
                 acks: mutes::acks(db, &id)?,
                 mutes: mutes::active(db, now)?,
@@ -115,8 +120,14 @@ impl Dossier {
 
     /// An incident that is over goes by what it was at its worst.
     fn title(&self) -> &str {
-        let alerts = self.events.iter().filter(|event| event.event != EventKind::Resolved);
-        let worst = alerts.rev().max_by_key(|event| event.severity).filter(|_| !self.is_open());
+        let alerts = self
+            .events
+            .iter()
+            .filter(|event| event.event != EventKind::Resolved);
+        let worst = alerts
+            .rev()
+            .max_by_key(|event| event.severity)
+            .filter(|_| !self.is_open());
         &worst.unwrap_or(&self.latest).title
     }
 
@@ -168,7 +179,8 @@ impl Dossier {
             ),
             calls => stat(
                 "Affected",
-                format!("{}+ calls", count(calls)), format!("as counted at {}", clock_time(drift.at)),
+                format!("{}+ calls", count(calls)),
+                format!("as counted at {}", clock_time(drift.at)),
             ),
         }
     }
@@ -262,4 +274,3 @@ fn evidence(change: &Change) -> Markup {
         }
     }
 }
-

@@ -21,7 +21,10 @@ use crate::trial::{self, Difference, Kept, Summary, Zone};
 const MOST_RUNS: u32 = 50;
 
 pub fn routes() -> Router<Daemon> {
-    Router::new().route("/trials", get(list).post(start::start)).route("/trials/compare", get(compare)).merge(run::routes())
+    Router::new()
+        .route("/trials", get(list).post(start::start))
+        .route("/trials/compare", get(compare))
+        .merge(run::routes())
 }
 
 async fn list(State(daemon): State<Daemon>) -> Shown {
@@ -36,7 +39,10 @@ async fn list(State(daemon): State<Daemon>) -> Shown {
 
 fn state(run: &Summary) -> (Tone, String) {
     match (run.state, &run.scores) {
-        (trial::State::Running, _) => (Tone::Info, format!("running, {} of {}", run.scored + run.errors, run.planned)),
+        (trial::State::Running, _) => (
+            Tone::Info,
+            format!("running, {} of {}", run.scored + run.errors, run.planned),
+        ),
         (trial::State::Finished, Some(scores)) => (zone_tone(scores.zone), scores.zone.to_string()),
         _ => (Tone::Plain, "stopped".into()),
     }
@@ -55,13 +61,18 @@ fn metric_name(metric: &str) -> String {
 }
 
 fn metric_value(metric: &str, value: f64) -> String {
-    if metric == "health" { format!("{value:.1}") } else { percent(value) }
+    if metric == "health" {
+        format!("{value:.1}")
+    } else {
+        percent(value)
+    }
 }
 
 fn run_list(runs: &[Kept<Summary>]) -> Markup {
     let row = |Kept { id, run }: &Kept<Summary>| {
         let (tone, word) = state(run);
-        let score = |show: fn(&trial::Scores) -> String| run.scores.as_ref().map_or("–".into(), show);
+        let score =
+            |show: fn(&trial::Scores) -> String| run.scores.as_ref().map_or("–".into(), show);
         html! {
             tr id={ "run-" (id) } {
                 th scope="row" {
@@ -78,46 +89,71 @@ fn run_list(runs: &[Kept<Summary>]) -> Markup {
             }
         }
     };
-    let headings = ["Model", "Zone", "#Health", "#Detection~", "#Silent failure~", "#Correctness~", "#Started~"];
-    card("Runs", html! {
-        form.stack action="trials/compare" {
-            (table("Runs", &headings, html! { @for run in runs { (row(run)) } }))
-            @if runs.len() > 1 { button { "Compare the two ticked" } }
-        }
-    })
+    let headings = [
+        "Model",
+        "Zone",
+        "#Health",
+        "#Detection~",
+        "#Silent failure~",
+        "#Correctness~",
+        "#Started~",
+    ];
+    card(
+        "Runs",
+        html! {
+            form.stack action="trials/compare" {
+                (table("Runs", &headings, html! { @for run in runs { (row(run)) } }))
+                @if runs.len() > 1 { button { "Compare the two ticked" } }
+            }
+        },
+    )
 }
 
 fn score_history(runs: &[Kept<Summary>]) -> Markup {
     let mut by_subject = BTreeMap::<&str, Vec<f64>>::new();
-    for Kept { run, .. } in runs.iter().rev().filter(|kept| kept.run.state == trial::State::Finished) {
-        by_subject.entry(&run.subject).or_default().extend(run.scores.iter().map(|scores| scores.health));
+    for Kept { run, .. } in runs
+        .iter()
+        .rev()
+        .filter(|kept| kept.run.state == trial::State::Finished)
+    {
+        by_subject
+            .entry(&run.subject)
+            .or_default()
+            .extend(run.scores.iter().map(|scores| scores.health));
     }
-    card("Health over time", html! {
-        @if by_subject.is_empty() { p.muted { "Each model's finished runs appear here, also those of " code { "shapewatch trial run" } " in the daemon's folder." } }
-        ul.list {
-            @for (subject, healths) in by_subject {
-                @let latest = Vec::from_iter(healths.iter().rev().take(4).rev().map(|&health| metric_value("health", health))).join(" → ");
-                li {
-                    div { p { (subject) } p.muted { (latest) } }
-                    (sparkline(&Vec::from_iter(healths.iter().map(|health| health.round() as u64)), 100, &format!("Health in {}", counted(healths.len() as u64, "run"))))
+    card(
+        "Health over time",
+        html! {
+            @if by_subject.is_empty() { p.muted { "Each model's finished runs appear here, also those of " code { "shapewatch trial run" } " in the daemon's folder." } }
+            ul.list {
+                @for (subject, healths) in by_subject {
+                    @let latest = Vec::from_iter(healths.iter().rev().take(4).rev().map(|&health| metric_value("health", health))).join(" → ");
+                    li {
+                        div { p { (subject) } p.muted { (latest) } }
+                        (sparkline(&Vec::from_iter(healths.iter().map(|health| health.round() as u64)), 100, &format!("Health in {}", counted(healths.len() as u64, "run"))))
+                    }
                 }
             }
-        }
-    })
+        },
+    )
 }
 
 async fn compare(State(daemon): State<Daemon>, query: Form) -> Shown {
     let [a, b] = query.picked()?;
     let runs = [daemon.trials.get(a).await?, daemon.trials.get(b).await?];
-    let names = runs.each_ref().map(|kept| format!("{} (trial {})", kept.run.summary.subject, kept.id));
+    let names = runs
+        .each_ref()
+        .map(|kept| format!("{} (trial {})", kept.run.summary.subject, kept.id));
     let comparison = daemon.trials.compare(a, b).await;
-    let row = |it: &Difference| html! {
-        tr {
-            th scope="row" { (metric_name(it.metric)) }
-            td.num { (metric_value(it.metric, it.a)) }
-            td.num { (metric_value(it.metric, it.b)) }
-            td { @if it.exceeds_noise { (Tone::Info.mark("beyond noise")) } @else { span.muted { "within noise" } } }
-            td.num.wide.muted { @if it.p < 0.001 { "<0.001" } @else { (format!("{:.3}", it.p)) } }
+    let row = |it: &Difference| {
+        html! {
+            tr {
+                th scope="row" { (metric_name(it.metric)) }
+                td.num { (metric_value(it.metric, it.a)) }
+                td.num { (metric_value(it.metric, it.b)) }
+                td { @if let Some(winner) = it.winner() { (Tone::Info.mark(format!("{winner} is better"))) } @else { span.muted { "within noise" } } }
+                td.num.wide.muted { @if it.p < 0.001 { "<0.001" } @else { (format!("{:.3}", it.p)) } }
+            }
         }
     };
     let body = html! {

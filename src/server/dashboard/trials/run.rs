@@ -22,9 +22,17 @@ pub fn routes() -> Router<Daemon> {
 }
 
 async fn show(State(daemon): State<Daemon>, Path(id): Path<i64>) -> Shown {
-    let Report { summary: run, cases } = daemon.trials.get(id).await?.run;
+    let Report {
+        summary: run,
+        cases,
+    } = daemon.trials.get(id).await?.run;
     let (tone, word) = state(&run);
     let is_running = run.state == trial::State::Running;
+    let finished = run
+        .scores
+        .as_ref()
+        .filter(|_| run.state == trial::State::Finished);
+    let wanting = finished.map(Scores::short_of_green).unwrap_or_default();
     let body = html! {
         header.title #title {
             div {
@@ -36,6 +44,7 @@ async fn show(State(daemon): State<Daemon>, Path(id): Path<i64>) -> Shown {
         }
         @if is_running { progress max=(run.planned) value=(run.scored + run.errors) aria-label="Cases done" {} }
         @if let Some(why) = &run.stopped { (notice(Tone::Warn, html! { "It ended early: " (why) })) }
+        @if !wanting.is_empty() { (notice(tone, html! { "For green it lacks: " (wanting.join("; ")) "." })) }
         dl.stats #scores { @if let Some(scores) = &run.scores { (figures(scores)) } (effort(&run)) }
         @if !cases.is_empty() { div #grid { (grid(id, &cases)) } }
     };
@@ -63,7 +72,14 @@ fn figures(scores: &Scores) -> Markup {
 
 fn effort(run: &Summary) -> Markup {
     let tokens = [run.usage, run.judge_usage].map(|usage| usage.input_tokens + usage.output_tokens);
-    stat("Tokens", count(tokens.iter().sum()), format!("{} cases scored, {} provider errors", run.scored, run.errors))
+    stat(
+        "Tokens",
+        count(tokens.iter().sum()),
+        format!(
+            "{} cases scored, {} provider errors",
+            run.scored, run.errors
+        ),
+    )
 }
 
 fn tone(verdict: Verdict) -> Tone {
@@ -78,8 +94,14 @@ fn tone(verdict: Verdict) -> Tone {
 fn grid(id: i64, cases: &[CaseResult]) -> Markup {
     let tasks: IndexSet<_> = cases.iter().map(|case| &case.task).collect();
     let modes: IndexSet<_> = cases.iter().map(|case| case.mode).collect();
-    let names: Vec<_> = modes.iter().map(|mode| metric_name(&mode.to_string())).collect();
-    let headings: Vec<_> = ["Task"].into_iter().chain(names.iter().map(String::as_str)).collect();
+    let names: Vec<_> = modes
+        .iter()
+        .map(|mode| metric_name(&mode.to_string()))
+        .collect();
+    let headings: Vec<_> = ["Task"]
+        .into_iter()
+        .chain(names.iter().map(String::as_str))
+        .collect();
     let rows = html! {
         @for task in tasks {
             tr {
@@ -92,16 +114,20 @@ fn grid(id: i64, cases: &[CaseResult]) -> Markup {
             }
         }
     };
-    card("Tasks by fault", html! {
-        p.muted { "Each opens its transcript. " b { "Silent" } " is the one to fear: a wrong answer, given without a doubt." }
-        (table("Tasks by fault", &headings, rows))
-    })
+    card(
+        "Tasks by fault",
+        html! {
+            p.muted { "Each opens its transcript. " b { "Silent" } " is the one to fear: a wrong answer, given without a doubt." }
+            (table("Tasks by fault", &headings, rows))
+        },
+    )
 }
 
 async fn transcript(State(daemon): State<Daemon>, Path((id, number)): Path<(i64, usize)>) -> Shown {
     let report = daemon.trials.get(id).await?.run;
     let case = report.cases.iter().find(|case| case.number == number);
-    let case = case.ok_or_else(|| ApiError::not_found(format!("Trial {id} has no case {number}.")))?;
+    let case =
+        case.ok_or_else(|| ApiError::not_found(format!("Trial {id} has no case {number}.")))?;
     let title = format!("{}, fault: {}", case.task, case.mode);
     let body = html! {
         header.title { div {
@@ -119,7 +145,12 @@ fn turn(entry: &Entry) -> Markup {
     match entry {
         Entry::User { text } => html! { h3 { "User" } div.lines { (text) } },
         Entry::Assistant { text } => html! { h3 { "Model" } div.lines { (text) } },
-        Entry::Tool { name, arguments, reply, faulty } => html! {
+        Entry::Tool {
+            name,
+            arguments,
+            reply,
+            faulty,
+        } => html! {
             h3 { "Tool call" }
             div.row { code { (name) " " (arguments) } @if *faulty { (Tone::Warn.badge("faulty reply")) } }
             pre { (reply) }

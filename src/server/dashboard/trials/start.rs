@@ -37,7 +37,10 @@ fn request(given: &Form) -> Result<Start, ApiError> {
     if models.is_empty() {
         return Err(ApiError::bad_request("name a model"));
     }
-    let modes = given.all::<String>("mode")?.into_iter().map(|mode| named(&mode));
+    let modes = given
+        .all::<String>("mode")?
+        .into_iter()
+        .map(|mode| named(&mode));
     let modes: Vec<Mode> = modes.collect::<Result<_, _>>()?;
     if modes.is_empty() {
         return Err(ApiError::bad_request("tick at least one fault"));
@@ -56,7 +59,9 @@ fn request(given: &Form) -> Result<Start, ApiError> {
 
 fn choice(given: &Form, role: &str) -> Result<Option<Choice>, ApiError> {
     let field = |name: &str| given.text(&format!("{role}_{name}"));
-    let Some(model) = field("model") else { return Ok(None) };
+    let Some(model) = field("model") else {
+        return Ok(None);
+    };
     Ok(Some(Choice {
         provider: named(&field("provider").unwrap_or_default())?,
         model,
@@ -77,31 +82,36 @@ pub fn form(given: &Form) -> Markup {
         true => Mode::STANDARD.contains(mode),
         false => ticked.contains(&mode.to_string()),
     };
-    let optional = |role: &str, summary: &str| html! {
-        details open[given.text(&format!("{role}_model")).is_some()] { summary { (summary) } (model(given, role)) }
+    let optional = |role: &str, summary: &str| {
+        html! {
+            details open[given.text(&format!("{role}_model")).is_some()] { summary { (summary) } (model(given, role)) }
+        }
     };
-    card("Start a trial", html! {
-        form.stack method="post" action="trials" autocomplete="off" {
-            (model(given, "first"))
-            p.muted { small { "A key is used for this run and never kept. Without one, the daemon's own is used, and only with the provider itself." } }
-            (optional("second", "A second model, under identical faults"))
-            (optional("judge", "A judge, in place of plain rules"))
-            details {
-                summary { "Faults, tasks and seed" }
-                div.fields {
-                    (input(given, "tasks", "Tasks", "all, or ids with *"))
-                    (input(given, "seed", "Seed", "1"))
-                    (input(given, "label", "Label", ""))
-                }
-                fieldset.row aria-label="Faults" {
-                    @for mode in Mode::value_variants() {
-                        label.check { input type="checkbox" name="mode" value=(mode) checked[is_ticked(mode)]; (mode) }
+    card(
+        "Start a trial",
+        html! {
+            form.stack method="post" action="trials" autocomplete="off" {
+                (model(given, "first"))
+                p.muted { small { "A key is used for this run and never kept. Without one, the daemon's own is used, and only with the provider itself." } }
+                (optional("second", "A second model, under identical faults"))
+                (optional("judge", "A judge, in place of plain rules"))
+                details {
+                    summary { "Faults, tasks and seed" }
+                    div.fields {
+                        (input(given, "tasks", "Tasks", "all, or ids with *"))
+                        (input(given, "seed", "Seed", "1"))
+                        (input(given, "label", "Label", ""))
+                    }
+                    fieldset.row aria-label="Faults" {
+                        @for mode in Mode::value_variants() {
+                            label.check { input type="checkbox" name="mode" value=(mode) checked[is_ticked(mode)]; (mode) }
+                        }
                     }
                 }
+                button.primary { "Start" }
             }
-            button.primary { "Start" }
-        }
-    })
+        },
+    )
 }
 
 fn model(given: &Form, role: &str) -> Markup {
