@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use http::HeaderMap;
 use serde_json::Value;
 
-use super::rpc::{Message, Output};
+use super::rpc::Message;
 use super::{Kind, body, graphql};
 use crate::llm::Api;
+use crate::mcp::Output;
 use crate::sse;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,10 +2,7 @@
 
 use shapewatch::ingest::route::tool_name;
 
-/// How many cases a randomised test tries. Set `SHAPEWATCH_ROUNDS` for a longer pass.
-pub fn rounds() -> usize {
-    std::env::var("SHAPEWATCH_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap())
-}
+use crate::support::rounds;
 
 #[test]
 fn keeps_the_wording_of_a_route() {
@@ -61,7 +58,7 @@ fn any_url_gives_a_short_plain_name() {
         "?", "://", "Ab", "-", "\n", "beta", "v",
     ];
     let mut random = fastrand::Rng::with_seed(2);
-    for _ in 0..rounds() {
+    for _ in 0..rounds(2000) {
         let target: String = (0..random.usize(..60))
             .map(|_| random.choice(pieces).unwrap())
             .collect();
@@ -78,7 +75,7 @@ fn any_url_gives_a_short_plain_name() {
 #[test]
 fn random_tokens_are_folded() {
     let mut random = fastrand::Rng::with_seed(3);
-    for _ in 0..rounds() {
+    for _ in 0..rounds(2000) {
         let token: String = (0..random.usize(20..48))
             .map(|_| random.alphanumeric())
             .collect();

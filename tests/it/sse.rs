@@ -44,7 +44,7 @@ fn any_cut_gives_the_same_events_and_they_survive_encoding() {
         b"\xff",
     ];
     let mut random = fastrand::Rng::with_seed(1);
-    for _ in 0..crate::routes::rounds() {
+    for _ in 0..crate::support::rounds(2000) {
         let wire: Vec<u8> = (0..random.usize(..40))
             .flat_map(|_| random.choice(pieces).unwrap().to_vec())
             .collect();

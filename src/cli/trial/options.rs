@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+use crate::config::read_text;
 use crate::llm::{Model, Provider};
 use crate::trial::{History, Mode, Persistence, Plan, Scores, Subject, Suite, Trial, Zone};
 
@@ -36,6 +37,8 @@ impl SuitePath {
     pub fn load(&self) -> Result<Suite> {
         if let Some(path) = &self.suite {
             ensure!(path.exists(), "there is no {}", path.display());
+            let is_blank = read_text(path).is_ok_and(|text| text.trim().is_empty());
+            ensure!(!is_blank, "{} is empty", path.display());
         }
         Ok(Suite::load(
             self.suite.as_deref().unwrap_or(Suite::FOLDER.as_ref()),

@@ -207,7 +207,18 @@ pub fn comparison(comparison: &Comparison, ids: [i64; 2]) -> io::Result<()> {
             paint(BOLD, format!("{side} is better"))
         });
         let [a, b, gap] = [it.a, it.b, it.difference].map(|value| amount(it.metric, value));
-        [it.metric.into(), a, b, gap, format!("{:.3}", it.p), finding]
+        [
+            it.metric.into(),
+            a,
+            b,
+            gap,
+            if it.p < 0.001 {
+                "<0.001".into()
+            } else {
+                format!("{:.3}", it.p)
+            },
+            finding,
+        ]
     });
     table(["metric", "A", "B", "A - B", "p", ""], rows)
 }

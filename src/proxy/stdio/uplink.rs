@@ -11,8 +11,8 @@ use serde::Serialize;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::mcp::Output;
 use crate::proxy::Call;
-use crate::proxy::rpc::Output;
 use crate::{clock, net};
 
 const BATCH: usize = 1 << 20;
