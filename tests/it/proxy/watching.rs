@@ -94,7 +94,7 @@ async fn each_protocol_names_its_tools() {
 #[tokio::test]
 async fn rules_rename_and_ignore_and_probes_are_not_traffic() {
     let upstream = Receiver::start().await;
-    let config = json!({"listen": "", "upstream": upstream.url, "prefix": "shop ", "routes": [
+    let config = json!({"listen": "0", "upstream": upstream.url, "prefix": "shop ", "routes": [
         {"match": "/internal/**", "ignore": true},
         {"match": "get /items/{sku}", "tool": "lookup_inventory"},
         {"match": "/weather/{city}/*"},
