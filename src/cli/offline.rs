@@ -1,12 +1,13 @@
 //! What `shape`, `diff` and `replay` share: their input, and the settings in the working directory.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use serde::de::IgnoredAny;
 
 use crate::config::{Config, Loader};
 use crate::drift::Settings;
@@ -63,6 +64,14 @@ pub fn read(file: &Path) -> Result<Vec<u8>> {
         file.display(),
         LARGEST_RESPONSE >> 20
     );
+    // A response need not be JSON, but in a file that a person saved it is more often a slip.
+    if let Err(cause) = serde_json::from_slice::<IgnoredAny>(&bytes) {
+        let file = file.display();
+        let _ = writeln!(
+            io::stderr(),
+            "note: {file} is not JSON ({cause}), so its shape is `text`"
+        );
+    }
     Ok(bytes)
 }
 

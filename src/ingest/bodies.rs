@@ -2,7 +2,7 @@
 //!
 //! They say nothing of time, so they are taken to be a second apart.
 
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, JiterError};
 
 use super::calls::{Report, is_cut_short, next_start};
 use crate::drift::{Counter, Observation, Reply};
@@ -10,6 +10,8 @@ use crate::time::{SECOND, Timestamp};
 
 /// The time of the first response: 2000-01-01.
 const FIRST: Timestamp = Timestamp::from_secs(946_684_800);
+
+const REMARKS: [&str; 3] = ["#", "//", "```"];
 
 pub struct Reader {
     pub report: Report,
@@ -72,6 +74,10 @@ impl Reader {
                     self.documents += 1;
                     self.count(item, counter, &mut after_each);
                 }
+                Next::Text if REMARKS.iter().any(|mark| item.starts_with(mark.as_bytes())) => {
+                    let problem = "this is a comment or a code fence, and no response: remove it";
+                    self.report.note(self.lines_before + 1, Err(problem));
+                }
                 Next::Text => self.count(item.trim_ascii_end(), counter, &mut after_each),
                 Next::Broken(error) => {
                     let problem = format!(
@@ -123,7 +129,7 @@ fn next(rest: &[u8], is_last: bool) -> Option<(Next, usize)> {
 
 fn elements(array: &[u8]) -> Result<Vec<&[u8]>, JiterError> {
     let (mut json, mut found) = (Jiter::new(array), Vec::new());
-    let mut next: Option<Peek> = json.next_array()?;
+    let mut next = json.next_array()?;
     while let Some(first) = next {
         let start = json.current_index();
         json.known_skip(first)?;

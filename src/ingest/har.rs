@@ -6,6 +6,7 @@ use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::CONTENT_TYPE;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::moment;
@@ -34,8 +35,9 @@ struct Log<'a> {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
-    started_date_time: serde_json::Value,
-    time: Option<f64>,
+    started_date_time: Value,
+    #[serde(default)]
+    time: Value,
     request: Request,
     response: Option<Response>,
 }
@@ -51,7 +53,7 @@ struct Request {
 
 #[derive(Deserialize)]
 struct Response {
-    status: i64,
+    status: Value,
     headers: Option<Vec<Header>>,
     content: Option<Content>,
 }
@@ -65,7 +67,8 @@ struct Header {
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Content {
-    size: Option<f64>,
+    #[serde(default)]
+    size: Value,
     mime_type: Option<String>,
     text: Option<String>,
     encoding: Option<String>,
@@ -92,7 +95,7 @@ impl Entry {
     fn exchange(self) -> Result<Option<Exchange>> {
         let url = url::Url::parse(&self.request.url).context("`url` is not a whole URL")?;
         let answered = self.response.and_then(|response| {
-            let status = http::StatusCode::from_u16(response.status.try_into().ok()?).ok()?;
+            let status = http::StatusCode::from_u16(number(&response.status)? as u16).ok()?;
             Some((
                 status,
                 response.headers,
@@ -105,15 +108,15 @@ impl Entry {
             return Ok(None);
         };
         let at = match &self.started_date_time {
-            serde_json::Value::String(text) => moment::from_text(text, true),
+            Value::String(text) => moment::from_text(text, true),
             other => moment::from_number(other.as_f64().unwrap_or(f64::NAN)),
         };
         let at = at.map_err(|problem| anyhow!(problem.replace("`at`", "`startedDateTime`")))?;
 
         let sent = self.request.post_data.unwrap_or_default().bytes()?;
         let mut request = http::Request::new(sent.unwrap_or_default());
-        *request.method_mut() =
-            (self.request.method.to_ascii_uppercase().parse()).context("`method` is not one")?;
+        *request.method_mut() = (self.request.method.trim().to_ascii_uppercase().parse())
+            .context("`method` is no HTTP method")?;
         *request.uri_mut() = uri(&url).context("`url` cannot be requested")?;
         *request.headers_mut() = header_map(self.request.headers);
 
@@ -129,7 +132,7 @@ impl Entry {
         // HAR holds a body unpacked, whatever its headers say.
         let mut response = http::Response::new(content.bytes()?);
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
-        let latency_ms = self.time.filter(|&time| time >= 0.0);
+        let latency_ms = number(&self.time).filter(|&time| time >= 0.0);
         Ok(Some(Exchange {
             at,
             latency_ms,
@@ -143,7 +146,7 @@ impl Content {
     fn bytes(self) -> Result<Option<Vec<u8>>> {
         let Some(text) = self
             .text
-            .filter(|text| !text.is_empty() || self.size.is_none_or(|size| size <= 0.0))
+            .filter(|text| !text.is_empty() || number(&self.size).is_none_or(|size| size <= 0.0))
         else {
             return Ok(None);
         };
@@ -159,6 +162,11 @@ impl Content {
             .context("`text` is not the base64 that `encoding` says")
             .map(Some)
     }
+}
+
+/// Some tools quote their numbers.
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
 }
 
 /// Browsers leave a few characters in a URL that a request line cannot hold.

@@ -148,7 +148,8 @@ async fn several_arrays_are_several_responses_and_a_page_is_one_too() {
 async fn a_bad_file_is_refused_with_its_cause() {
     let tool: &[&str] = &["--tool", "stock"];
     let packed = gzip(lines(&Vec::from_iter((0..CALLS).map(body))).as_bytes());
-    let cases: [(&[&str], &[u8], &str); 7] = [
+    let cases: [(&[&str], &[u8], &str); 8] = [
+        (tool, b"# saved on Monday\n{}\n", "-:1: this is a comment"),
         (tool, b"{}\n\n{\"a\":}\n{}\n", "-:3: invalid JSON"),
         (tool, b"sku,available\nA-1,true\n", "it holds no JSON"),
         (tool, b"", "holds no calls"),
@@ -300,4 +301,6 @@ async fn shape_and_diff_read_a_response_however_it_is_saved() {
             .await
             .exits(0);
     }
+    let slip = folder.run_with_input(&["shape", "-"], "{\"a\":1,}").await;
+    assert!(slip.stdout.contains("$:text") && slip.stderr.contains("line 1 column 8"));
 }
