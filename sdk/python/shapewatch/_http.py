@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 import orjson
 
 from ._encode import content_of
-from ._record import Call, emit
+from ._record import MAX_LINE_BYTES, Call, emit
 from ._request import Request, identify
 from ._sender import sender
 
@@ -101,12 +101,17 @@ class _Hook:
         finally:
             _recording.reset(outer)
         (response,) = responses
-        # A successful stream is the caller's to read.
-        if content_of(response) is not None or response.status_code >= 300:
+        content, status = content_of(response), response.status_code
+        if len(content or b"") > MAX_LINE_BYTES:
+            sender.drop(f"an HTTP response had more than {MAX_LINE_BYTES} bytes")
+        # A stream is its caller's to read. Redirects, "not modified" and ranges are no answers.
+        elif status >= 400 or (content is not None and 200 <= status < 300 and status != 206):
             emit(call, response, None, (perf_counter() - started) * 1000)
 
     def _describe(self, request: Any) -> Call | None:
         try:
+            if request.method in ("HEAD", "OPTIONS"):
+                return None
             url = urlsplit(str(request.url))
             host = url.netloc.rpartition("@")[2]
             names = (host, url.hostname or "")

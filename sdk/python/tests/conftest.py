@@ -18,6 +18,7 @@ PAGES = {
     "/items/42": (200, {"Content-Encoding": "gzip"}, gzip.compress(json.dumps(ITEM).encode())),
     "/moved": (302, {"Location": "/items/42"}, b""),
     "/broken": (200, {}, b'{"cut": \n'),
+    "/cached": (304, {}, b""),
     "/down": (503, {}, b"down"),
 }
 
@@ -25,6 +26,8 @@ PAGES = {
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.answer(*PAGES[self.path.partition("?")[0]])
+
+    do_OPTIONS = do_GET
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))

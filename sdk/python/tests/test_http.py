@@ -85,6 +85,12 @@ def test_hosts_and_a_naming_function(server, watched):
     assert [call["tool"] for call in server.calls()] == ["GET"]
 
 
+def test_what_is_no_answer_of_the_tool_is_not_recorded(server, watched):
+    assert watched().request("GET", f"{server.url}/cached").status_code == 304
+    assert watched().request("OPTIONS", f"{server.url}/items/42").status_code == 200
+    assert server.calls() == []
+
+
 def test_streams_are_left_to_their_caller(server):
     url = f"{server.url}/items/42"
     assert json.loads(b"".join(watch_http(requests.Session()).get(url, stream=True))) == ITEM

@@ -30,6 +30,7 @@ export function watchFetch(given: Fetch = fetch, options: FetchOptions = {}): Fe
     const url = new URL(target);
     if (!hosts.some((host) => host.test(url.host) || host.test(url.hostname))) return undefined;
     const method = (init?.method ?? request?.method ?? "GET").toUpperCase();
+    if (method === "HEAD" || method === "OPTIONS") return undefined;
     try {
       const name =
         typeof options.tool === "function" ? options.tool({ method, url }) : options.tool;
@@ -46,7 +47,7 @@ export function watchFetch(given: Fetch = fetch, options: FetchOptions = {}): Fe
     const call = begin(input, init);
     try {
       const response = await inner(input, init);
-      if (!isStream(response)) void call?.returned(response);
+      if (isAnswer(response) && !isStream(response)) void call?.returned(response);
       return response;
     } catch (error) {
       call?.failed(error);
@@ -55,6 +56,11 @@ export function watchFetch(given: Fetch = fetch, options: FetchOptions = {}): Fe
   };
   originals.set(watched, inner);
   return watched;
+}
+
+/** Redirects, "not modified" and ranges are neither a tool's answer nor its failure. */
+function isAnswer({ ok, status }: Response): boolean {
+  return status >= 400 || (ok && status !== 206);
 }
 
 /** A request's arguments are its path, its query parameters and the fields of its JSON body. */

@@ -61,6 +61,12 @@ test("hosts, and a naming function", async () => {
   );
 });
 
+test("what is no answer of the tool is not recorded", async () => {
+  assert.equal((await watchFetch()(`${server.url}/cached`)).status, 304);
+  assert.equal((await watchFetch()(`${server.url}/search`, { method: "HEAD" })).status, 200);
+  assert.deepEqual(await server.calls(), []);
+});
+
 test("an endless stream is left to its caller, who can cancel it", async () => {
   const reader = (await watchFetch()(`${server.url}/events`)).body.getReader();
   assert.equal(Buffer.from((await reader.read()).value).toString(), "data: 1\n\n");
