@@ -4,10 +4,10 @@ pub mod arguments;
 pub mod bodies;
 pub mod calls;
 pub mod har;
+pub mod moment;
 pub mod otlp;
 pub mod route;
 
 mod envelope;
-mod moment;
 
 pub use envelope::Problem;

@@ -4,16 +4,24 @@ use chrono::{DateTime, NaiveDateTime};
 
 use crate::time::Timestamp;
 
-const WITH_ZONE: [&str; 3] = [
+const WITH_ZONE: [&str; 6] = [
     "%Y-%m-%dT%H:%M:%S%.f%#z",
+    "%Y-%m-%dT%H:%M%#z",
     "%Y-%m-%d %H:%M:%S%.f %#z",
     "%Y%m%dT%H%M%S%.f%#z",
+    // A web server's log, and JavaScript's `Date`.
+    "%d/%b/%Y:%H:%M:%S %z",
+    "%a %b %d %Y %H:%M:%S GMT%z",
 ];
-const WITHOUT_ZONE: [&str; 3] = [
+const WITHOUT_ZONE: [&str; 5] = [
     "%Y-%m-%dT%H:%M:%S%.f",
+    "%Y-%m-%dT%H:%M",
     "%Y-%m-%d %H:%M:%S%.f",
+    "%Y-%m-%d %H:%M",
     "%Y/%m/%d %H:%M:%S%.f",
 ];
+/// As the `date` command prints it.
+const IN_UTC: &str = "%a %b %e %H:%M:%S UTC %Y";
 
 const UNREADABLE: &str = "`at` is no time that can be read: write it as in 2026-07-20T03:12:07Z, or as seconds since 1970";
 const NO_ZONE: &str = "`at` has no time zone: end it in Z or in an offset such as +02:00";
@@ -31,11 +39,20 @@ fn from_other_spelling(text: &str, any_zone_will_do: bool) -> Result<Timestamp, 
     if let Ok(number) = text.parse() {
         return from_number(number);
     }
-    let zoned = WITH_ZONE
-        .iter()
-        .find_map(|format| DateTime::parse_from_str(text, format).ok());
+    // Go, Java and JavaScript name the zone after its offset.
+    let is_named_zone = |rest: &str| {
+        rest.is_empty()
+            || rest.starts_with(['[', ' ']) && !rest.contains(|c: char| c.is_ascii_digit())
+    };
+    let zoned = WITH_ZONE.iter().find_map(|format| {
+        let (time, rest) = DateTime::parse_and_remainder(text, format).ok()?;
+        is_named_zone(rest).then_some(time)
+    });
     if let Some(time) = zoned.or_else(|| DateTime::parse_from_rfc2822(text).ok()) {
         return Ok(time.into());
+    }
+    if let Ok(time) = NaiveDateTime::parse_from_str(text, IN_UTC) {
+        return Ok(time.and_utc().into());
     }
     let in_utc = text
         .strip_suffix("UTC")
@@ -54,7 +71,8 @@ fn from_other_spelling(text: &str, any_zone_will_do: bool) -> Result<Timestamp, 
 pub fn from_number(number: f64) -> Result<Timestamp, &'static str> {
     let millis = match number {
         0.0..1e11 => number * 1e3,
-        1e11..1e14 => number,
+        // Not 20260720031207, which is a date.
+        1e11..1e13 => number,
         1e14..1e17 => number / 1e3,
         1e17..1e20 => number / 1e6,
         _ => return Err(UNREADABLE),

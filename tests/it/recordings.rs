@@ -5,6 +5,7 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
+use shapewatch::ingest::moment;
 use shapewatch::time::Timestamp;
 
 use crate::support::{Folder, Output};
@@ -303,4 +304,30 @@ async fn shape_and_diff_read_a_response_however_it_is_saved() {
     }
     let slip = folder.run_with_input(&["shape", "-"], "{\"a\":1,}").await;
     assert!(slip.stdout.contains("$:text") && slip.stderr.contains("line 1 column 8"));
+}
+
+#[test]
+fn a_time_is_read_in_each_common_spelling_and_never_guessed() {
+    let read = |text| moment::from_text(text, true).ok().map(|at| at.to_string());
+    let spellings = [
+        "2026-07-20T03:12Z",
+        "2026-07-20 05:12:00.000 +0200",
+        "2026-07-20 03:12:00+00",
+        "2026-07-20 05:12:00 +0200 CEST",
+        "2026-07-20T05:12:00+02:00[Europe/Paris]",
+        "20260720T031200Z",
+        "Mon, 20 Jul 2026 03:12:00 GMT",
+        "Mon Jul 20 03:12:00 UTC 2026",
+        "Mon Jul 20 2026 05:12:00 GMT+0200 (Central European Summer Time)",
+        "20/Jul/2026:05:12:00 +0200",
+        "2026-07-20 03:12:00,000",
+        "2026-07-20 03:12",
+        "1784517120000",
+    ];
+    for at in spellings {
+        assert_eq!(read(at).as_deref(), Some("2026-07-20T03:12:00Z"), "{at}");
+    }
+    for at in ["07/08/2026 03:12:00", "2026-07-20", "20260720031200"] {
+        assert_eq!(read(at), None, "{at}");
+    }
 }

@@ -106,12 +106,16 @@ def test_hooking_every_client_twice_records_each_call_once(server, alias):
         import asyncio, httpx, httpx2, requests
         shapewatch.watch_http()
         shapewatch.watch_http()
-        url = "{server.url}/moved"
-        requests.get(url), httpx.get(url), httpx2.get(url)
+        url = "{server.url}/items/42"
+        requests.get("{server.url}/moved"), httpx.get(url), httpx2.get(url)
         asyncio.run(httpx2.AsyncClient().get(url))
         shapewatch.watch_http(httpx.Client(), tool="own").get(url)
     """)
-    assert [call["tool"] for call in server.calls()] == [f"GET {server.host}/moved"] * 4 + ["own"]
+    assert [call["tool"] for call in server.calls()] == [
+        f"GET {server.host}/moved",
+        *[f"GET {server.host}/items/42"] * 3,
+        "own",
+    ]
 
 
 @pytest.mark.parametrize("library", [requests, httpx, httpx2])
