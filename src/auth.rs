@@ -85,8 +85,9 @@ impl Ca {
 /// A header whose value no log will show.
 pub fn secret_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
     let name = HeaderName::try_from(name).map_err(|_| anyhow!("{name:?} is no header name"))?;
-    let mut value = HeaderValue::try_from(value.trim())
-        .map_err(|_| anyhow!("the header {name} holds a line break or control character"))?;
+    let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+        anyhow!("the header {name} holds a line break, or a character beyond ASCII")
+    })?;
     value.set_sensitive(true);
     Ok((name, value))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
 use crate::drift::Field;
@@ -44,10 +44,12 @@ impl Reader<'_> {
             "it has over {MOST_PARTS} parts or {MOST_DEPTH} levels\n  fix: import a smaller schema"
         );
         let own = self.merged(schema)?;
+        let fewest = own.get("minItems").map_or(Some(0.0), Value::as_f64);
+        let fewest = fewest.with_context(|| format!("`minItems` at {path} is no number"))?;
         let field = Field {
             types: types(&own),
             may_be_missing: false,
-            may_be_empty: part(&own, "minItems").as_u64().unwrap_or(0) == 0,
+            may_be_empty: fewest < 1.0,
         };
         let mut fields = Fields::from([(path.clone(), field)]);
         // A schema that holds itself is followed once.

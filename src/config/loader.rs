@@ -109,8 +109,8 @@ impl Loader {
     }
 
     fn parse(&mut self, file: &Path, yaml: &str) -> Option<Vec<Node>> {
-        let fix = "check the indentation (spaces, no tabs), and quote text that starts with a \
-                   symbol or holds `: `, ` #` or brackets";
+        let fix = "check the indentation (plain spaces, no tabs or no-break spaces), and quote \
+                   text that starts with a symbol or holds `: `, ` #` or brackets";
         node::parse(yaml, &self.variables)
             .map_err(|(line, cause)| self.fail(file, line, format!("invalid YAML: {cause}"), fix))
             .ok()

@@ -9,15 +9,18 @@ use crate::config::mistake;
 use crate::shape::{Path, Type};
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-#[schemars(with = "String")]
+#[serde(try_from = "Value")]
+#[schemars(with = "Value", extend("type" = ["string", "array"]))]
 pub struct Types(pub Vec<String>);
 
-impl TryFrom<String> for Types {
+/// `string | null`, or `[string, null]` as JSON Schema has it.
+impl TryFrom<Value> for Types {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(value: Value) -> Result<Self, String> {
         const MORE: [&str; 3] = ["integer", "any", "missing"];
+        let listed = value.as_array().cloned().unwrap_or(vec![value]);
+        let text = Vec::from_iter(listed.iter().map(written)).join("|");
         let words = text.split('|').map(|word| match word.trim() {
             "boolean" => Ok("bool".to_owned()),
             word if Type::named(word).is_some() || MORE.contains(&word) => Ok(word.into()),
@@ -54,7 +57,7 @@ impl TryFrom<Value> for Bound {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let text = value.as_str().map_or(value.to_string(), str::to_owned);
+        let text = written(&value);
         let number = text.parse().map(|n| Self::Number(Value::Number(n)));
         let bound = number.ok().or(text.parse().ok().map(Self::Field));
         bound.ok_or_else(|| {
@@ -82,4 +85,8 @@ impl TryFrom<String> for Pattern {
             mistake(format!("this is no pattern: {cause}"), fix)
         })
     }
+}
+
+fn written(value: &Value) -> String {
+    value.as_str().map_or(value.to_string(), str::to_owned)
 }

@@ -129,7 +129,10 @@ impl Demands {
         match self {
             Self {
                 equals: Some(only), ..
-            } if !same(only, value) => Some(only.to_string()),
+            } if !same(only, value) => Some(match Type::of(only) {
+                kind if kind == Type::of(value) || kind == Type::Null => only.to_string(),
+                kind => format!("the {kind} {only}"),
+            }),
             Self {
                 one_of: Some(all), ..
             } if !all.iter().any(|one| same(one, value)) => {
@@ -231,7 +234,7 @@ impl<'de> Visitor<'de> for RuleVisitor {
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Rule, E> {
         Ok(Rule(Demands {
-            types: Some(text.to_owned().try_into().map_err(E::custom)?),
+            types: Some(Value::from(text).try_into().map_err(E::custom)?),
             ..Demands::default()
         }))
     }

@@ -41,7 +41,8 @@ pub fn suggest(contract: &Contract) -> anyhow::Result<String> {
         http: [("url", format!("${{{}_URL}}", variable.to_uppercase()))].into(),
         expect: [("fields", fields.collect())].into(),
     })?;
-    let advice = "# Aim it at a request that changes nothing, for a record that is always there.";
+    let advice = "# Aim it at a request that changes nothing, for a record that is always there.\n\
+    # For an MCP tool, put `mcp: {command: [...], call: TOOL, arguments: {...}}` in place of `http`.";
     Ok(format!("{advice}\n{yaml}"))
 }
 

@@ -175,7 +175,7 @@ impl Section<'_> {
         auth: Option<Auth>,
     ) -> Result<Sender, ConfigError> {
         let check_header = |key: &str, name: &str, value: &Secret| {
-            let fix = "keep a header on one line, with no space in its name";
+            let fix = "keep a header to one line of ASCII, with no space in its name";
             secret_header(name, value.expose()).map_err(|why| self.error(key, why, fix))
         };
         for (name, value) in &headers {

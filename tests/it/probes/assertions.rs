@@ -46,6 +46,11 @@ async fn each_demand_passes_or_names_path_expectation_and_type() {
             "",
         ),
         ("$.note: null", ""),
+        ("$.note: {type: [string, null]}", ""),
+        (
+            "$.quantity: {equals: '3'}",
+            "$.quantity: expected the string \"3\", found number",
+        ),
         ("$.sku: {type: null}", "$.sku: expected null, found string"),
         (
             "$.sku: {equals: null}",
