@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::output::{self, DIM, WARN, paint};
 use super::{Exit, Outcome, offline};
-use crate::shape::{MAX_PATHS, Rules, Shape};
+use crate::shape::{MAX_DEPTH, MAX_PATHS, Rules, Shape};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Outcome {
     if shape.truncated() {
         output::say(paint(
             WARN,
-            format_args!("truncated at the limit of {MAX_PATHS} paths"),
+            format_args!("truncated at the limit of {MAX_PATHS} paths or {MAX_DEPTH} levels"),
         ))?;
     }
     Ok(Exit::Fine)

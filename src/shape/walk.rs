@@ -3,7 +3,7 @@
 //! Nothing is allocated for a path that the tree knows, and only the nodes that the last
 //! response touched are reset.
 
-use jiter::{Jiter, JiterError, Peek};
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 
 use super::tree::{Link, NodeId, PathTree, ROOT};
 use super::{Path, Type, TypeSet, is_data_key};
@@ -72,13 +72,17 @@ struct Slot {
 #[derive(Clone, Copy)]
 enum Stop {
     NotJson,
+    TooDeep,
     /// Half of a string was taken for JSON, so the walk must start again.
     Deceived,
 }
 
 impl From<JiterError> for Stop {
-    fn from(_: JiterError) -> Self {
-        Self::NotJson
+    fn from(error: JiterError) -> Self {
+        match error.error_type {
+            JiterErrorType::JsonError(JsonErrorType::RecursionLimitExceeded) => Self::TooDeep,
+            _ => Self::NotJson,
+        }
     }
 }
 
@@ -112,7 +116,7 @@ impl Walker {
         &self.tree
     }
 
-    /// Whether the last response had too many paths to follow.
+    /// Whether the last response had too many paths or levels to follow.
     pub fn truncated(&self) -> bool {
         self.truncated
     }
@@ -151,6 +155,10 @@ impl Walker {
             match self.document(response, ROOT, 0, visitor) {
                 Ok(()) => return,
                 Err(Stop::Deceived) => {}
+                Err(Stop::TooDeep) => {
+                    self.truncated = true;
+                    return;
+                }
                 Err(Stop::NotJson) => break,
             }
         }

@@ -4,6 +4,7 @@ mod format;
 mod novelty;
 mod pace;
 mod pending;
+mod run;
 mod sample;
 mod tracker;
 

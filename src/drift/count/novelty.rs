@@ -17,9 +17,19 @@ pub struct Surprise {
     pub starts: bool,
     /// It may complete the evidence for one.
     pub decisive: bool,
+    /// The values of the next response may tell more.
+    pub is_curious: bool,
 }
 
 impl Surprise {
+    /// Takes in a value that has oddly stayed the same `length` times.
+    #[inline]
+    pub fn note_run(&mut self, length: u32) {
+        self.is_curious |= length > 0;
+        self.unusual |= length >= 8;
+        self.starts |= length == 8;
+    }
+
     /// Takes in a fact that has now been seen `times` times.
     #[inline]
     pub fn note(&mut self, times: u32) {

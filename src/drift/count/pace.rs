@@ -1,5 +1,6 @@
 //! Decides which responses have their values looked at. Shapes are never sampled.
 
+use super::novelty::Surprise;
 use crate::time::{MINUTE, Timestamp};
 
 /// The responses sampled in a row while a tool is new, and the most that surprises can claim.
@@ -44,7 +45,7 @@ impl Pace {
     }
 
     #[inline]
-    pub fn note(&mut self, at: Timestamp, sampled: bool, surprising: bool) {
+    pub fn note(&mut self, at: Timestamp, sampled: bool, surprise: Surprise) {
         if sampled {
             let was_routine = self.countdown == 0 || at >= self.due_at;
             self.allowance = if was_routine {
@@ -59,8 +60,11 @@ impl Pace {
             }
         }
         self.countdown = self.countdown.saturating_sub(1);
-        if surprising {
-            self.eager = self.eager.max(AFTER_SURPRISE);
-        }
+        let wanted = if surprise.unusual {
+            AFTER_SURPRISE
+        } else {
+            surprise.is_curious.into()
+        };
+        self.eager = self.eager.max(wanted);
     }
 }

@@ -6,6 +6,8 @@ use foldhash::HashMap;
 use siphasher::sip::SipHasher13;
 
 use super::format::{format_of, is_word, length_class, meaning_of, order_of};
+use super::novelty::UNUSUAL_UNTIL;
+use super::run::Run;
 use crate::drift::tally::{Format, Mark};
 use crate::shape::{Link, NodeId, PathTree, Scalar, Visitor};
 
@@ -45,20 +47,38 @@ struct Current {
     values: u8,
     numbers: u8,
     order_sum: f32,
-    digest: u64,
+    first: u64,
+    /// Some value differed from the first.
+    is_mixed: bool,
     longest_list: Option<u32>,
 }
 
 #[derive(Default)]
 struct PathState {
     current: Current,
-    last_digest: Option<u64>,
-    run: u32,
+    values: Run,
+    lengths: Run,
     /// The words met so far, by their quick hash.
     words: Vec<(u64, Mark)>,
     many_words: bool,
-    kinds: Vec<u32>,
+    kinds: Vec<Kind>,
     is_tag: Option<bool>,
+}
+
+/// One kind of record in a list.
+struct Kind {
+    tag: u32,
+    /// The fields that its first record had and few have lacked, each with how many did.
+    dependable: Vec<(NodeId, u32)>,
+}
+
+/// The facts about one sampled response.
+pub struct Sample<'a> {
+    pub marks: &'a [(NodeId, Mark)],
+    /// For how many samples a value or length that usually varies has stayed the same.
+    pub odd_run: u32,
+    /// If a record lacked a field that its kind has, how often that has now happened.
+    pub absences: Option<u32>,
 }
 
 pub struct Sampler {
@@ -70,6 +90,7 @@ pub struct Sampler {
     fields: Vec<NodeId>,
     objects: Vec<(usize, Option<u32>)>,
     records: usize,
+    absences: Option<u32>,
     /// How many records of each kind had each node, their own included.
     in_kind: HashMap<(NodeId, u32), u32>,
 }
@@ -84,20 +105,25 @@ impl Sampler {
             fields: Vec::new(),
             objects: Vec::new(),
             records: 0,
+            absences: None,
             in_kind: HashMap::default(),
         }
     }
 
     /// The facts about the response just walked. A `repeat` of the call before says nothing
     /// about whether values still vary.
-    pub fn finish(&mut self, tree: &PathTree, repeat: bool) -> &[(NodeId, Mark)] {
+    pub fn finish(&mut self, tree: &PathTree, repeat: bool) -> Sample<'_> {
+        // About one sample in twenty finds a run by chance, however many paths there are.
+        let odds = 0.05 / self.touched.len() as f32;
+        let mut odd_run = 0;
         for &node in &self.touched {
             let state = &mut self.paths[node as usize];
             let Current {
                 values,
                 numbers,
                 order_sum,
-                digest,
+                first,
+                is_mixed,
                 longest_list,
             } = state.current;
             if numbers > 0 {
@@ -107,9 +133,23 @@ impl Sampler {
             if let Some(length) = longest_list {
                 self.marks.push((node, Mark::Length(length_class(length))));
             }
-            if values > 0 && !repeat {
-                self.marks
-                    .extend(state.compare_with_last(digest).map(|mark| (node, mark)));
+            if repeat {
+                continue;
+            }
+            if let Some(length @ 3..) = longest_list {
+                state.lengths.note(Some(length.into()));
+                odd_run = odd_run.max(state.lengths.length_if_rarer_than(odds));
+            }
+            if values > 0
+                && let Some(run) = state.values.note((!is_mixed).then_some(first))
+            {
+                odd_run = odd_run.max(state.values.length_if_rarer_than(odds));
+                let mark = match run {
+                    0 => Mark::Varied,
+                    1..STUCK_RUN => Mark::Repeated,
+                    _ => Mark::Stuck,
+                };
+                self.marks.push((node, mark));
             }
         }
         let kinds_start = self.marks.len();
@@ -129,7 +169,11 @@ impl Sampler {
             Mark::Kind(kind) | Mark::InKind(kind) => (kind, node),
             _ => (0, node),
         });
-        &self.marks
+        Sample {
+            marks: &self.marks,
+            odd_run,
+            absences: self.absences,
+        }
     }
 
     #[inline]
@@ -178,16 +222,6 @@ impl Current {
 }
 
 impl PathState {
-    fn compare_with_last(&mut self, digest: u64) -> Option<Mark> {
-        let same = self.last_digest.replace(digest)? == digest;
-        self.run = if same { self.run.saturating_add(1) } else { 0 };
-        Some(match self.run {
-            0 => Mark::Varied,
-            1..STUCK_RUN => Mark::Repeated,
-            _ => Mark::Stuck,
-        })
-    }
-
     fn word(&mut self, text: &[u8], hash: u64, format: Format, keyed: &KeyedHash) -> Option<Mark> {
         if let Some(&(_, mark)) = self.words.iter().find(|(known, _)| *known == hash) {
             return Some(mark);
@@ -230,7 +264,7 @@ impl Visitor for Sampler {
         self.fields.clear();
         self.objects.clear();
         self.in_kind.clear();
-        self.records = 0;
+        (self.records, self.absences) = (0, None);
     }
 
     fn scalar(&mut self, tree: &PathTree, node: NodeId, value: Scalar) {
@@ -242,8 +276,11 @@ impl Visitor for Sampler {
                 Scalar::String(written) | Scalar::Number(written) => quick_hash(written),
                 Scalar::Bool(truth) => 1 + u64::from(truth),
             };
+            if state.current.values == 0 {
+                state.current.first = hash;
+            }
+            state.current.is_mixed |= hash != state.current.first;
             state.current.values += 1;
-            state.current.digest = state.current.digest.rotate_left(7) ^ hash;
             match value {
                 Scalar::String(text) => self.string(node, text, hash),
                 Scalar::Number(written) => state.current.add_number(written),
@@ -277,10 +314,25 @@ impl Visitor for Sampler {
         if let Some(kind) = kind {
             // The tag's node comes after its record's, so `paths` reaches this far.
             let kinds = &mut self.paths[node as usize].kinds;
-            if !kinds.contains(&kind) && kinds.len() < KINDS_PER_LIST {
-                kinds.push(kind);
+            let fields = &mut self.fields[start..];
+            fields.sort_unstable();
+            if kinds.iter().all(|known| known.tag != kind) && kinds.len() < KINDS_PER_LIST {
+                kinds.push(Kind {
+                    tag: kind,
+                    dependable: fields.iter().map(|&field| (field, 0)).collect(),
+                });
             }
-            if kinds.contains(&kind) {
+            if let Some(known) = kinds.iter_mut().find(|known| known.tag == kind) {
+                known.dependable.retain_mut(|(field, absences)| {
+                    if fields.binary_search(field).is_err() {
+                        *absences += 1;
+                        self.absences = Some(
+                            self.absences
+                                .map_or(*absences, |least| least.min(*absences)),
+                        );
+                    }
+                    *absences < UNUSUAL_UNTIL
+                });
                 self.records += 1;
                 for &member in self.fields[start..].iter().chain([&node]) {
                     *self.in_kind.entry((member, kind)).or_default() += 1;

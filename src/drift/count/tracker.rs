@@ -138,7 +138,7 @@ impl Tracker {
         let sampled = matches!(ending, Ending::Walked { sampled: true, .. });
         if let Ending::Walked { response, .. } = ending {
             self.note_context(call, response, sampled, &mut surprise);
-            self.pace.note(at, sampled, surprise.unusual);
+            self.pace.note(at, sampled, surprise);
         }
         self.enter_span(at, now, surprise.starts, call.latency_ms);
         if let Some(outcome) = outcome {
@@ -179,6 +179,7 @@ impl Tracker {
                 if outcome.times > UNUSUAL_UNTIL {
                     return known;
                 }
+                surprise.is_curious |= outcome.times <= 8 && known < Some(WELCOME_OUTCOMES);
                 if outcome.came_back {
                     surprise.note(outcome.times);
                 }
@@ -300,7 +301,13 @@ impl Tracker {
             self.extras.push(self.features.intern(ROOT, Mark::Sampled));
             self.extras
                 .extend(repeat.then(|| self.features.intern(ROOT, Mark::Echo)));
-            for &(node, mark) in self.sampler.finish(self.walker.tree(), repeat) {
+            let sample = self.sampler.finish(self.walker.tree(), repeat);
+            surprise.note_run(sample.odd_run);
+            sample
+                .absences
+                .into_iter()
+                .for_each(|times| surprise.note(times));
+            for &(node, mark) in sample.marks {
                 let id = self.features.intern(node, mark);
                 self.extras.push(id);
                 self.novelty.see(id, surprise);

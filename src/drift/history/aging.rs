@@ -11,7 +11,7 @@ use crate::time::{DAY, HOUR, MINUTE, Timestamp, WEEK};
 /// So a quiet tool, a week of downtime and a clock that jumps all leave something to judge by.
 const LEAST_BASELINE: u64 = 200;
 const UNUSUAL_STARTS: usize = 16;
-const OLD_WITNESSES: usize = 12;
+const OLD_WITNESSES: usize = 40;
 
 /// What aging must leave as it is.
 pub struct Keep<'a> {

@@ -138,12 +138,18 @@ impl History {
         self.spans.iter().map(|span| span.last).max()
     }
 
+    /// Whether `node` stands for the values of a learned map.
+    pub fn is_map_entry(&self, node: NodeId) -> bool {
+        node != ROOT && self.maps.contains(&self.tree.parent(node))
+    }
+
     /// The entry of the outermost learned map that `node` lies in.
     pub fn map_entry_above(&self, node: NodeId) -> Option<NodeId> {
-        let is_entry = |&node: &NodeId| node != ROOT && self.maps.contains(&self.tree.parent(node));
-        (!self.maps.is_empty())
-            .then(|| self.tree.lineage(node).filter(is_entry).last())
-            .flatten()
+        let entries = self
+            .tree
+            .lineage(node)
+            .filter(|&node| self.is_map_entry(node));
+        (!self.maps.is_empty()).then(|| entries.last()).flatten()
     }
 
     pub fn contract(&self) -> Option<&Contract> {

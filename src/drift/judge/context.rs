@@ -50,7 +50,9 @@ pub fn cause(
     {
         return Cause::Provider;
     }
-    let is_significant = |evidence| odds::strength(gauge.sign, evidence, settings, 1.0).is_some();
+    let benefit = 1.0 / odds::caution(gauge, &split.before);
+    let is_significant =
+        |evidence| odds::strength(gauge.sign, evidence, settings, benefit).is_some();
     if gauge.sign == Sign::Failing {
         return if is_significant(evidence) {
             Cause::Provider
@@ -116,17 +118,21 @@ fn without_repeats(
     let repeats = changed.len() - distinct;
     let repeat_weight = if changed.iter().all(|witness| witness.request.is_some()) {
         REPEAT_WEIGHT
-    } else if echoes.powi(repeats as i32) < 1e-3 {
-        // Callers never repeated themselves for this long, so the sameness is the provider's.
+    } else if odds::of_so_many_repeats(distinct, repeats, echoes) < 1e-3 {
+        // Callers never repeated themselves this much, so the sameness is the provider's.
         1.0
     } else {
         0.0
     };
+    let witnessed = changed.len() as f64;
     let independent = if repeats == 0 {
         1.0
     } else {
-        (distinct as f64 + repeats as f64 * repeat_weight) / changed.len() as f64
+        (distinct as f64 + repeats as f64 * repeat_weight) / witnessed
     };
+    // Responses that left no witness repeat each other at least as often as callers usually do.
+    let coverage = (witnessed / evidence.since.count as f64).min(1.0);
+    let independent = coverage * independent + (1.0 - coverage) * independent.min(1.0 - echoes);
     let scaled = |ratio: Ratio, by: f64| Ratio {
         count: (ratio.count as f64 * by).round() as u64,
         of: (ratio.of as f64 * by).round() as u64,
@@ -210,10 +216,17 @@ fn is_shift_in_record_kinds(gauge: Gauge, split: &Split, evidence: Evidence) -> 
             excess += if is >= 2.0 * was { is - was } else { 0.0 };
             *(if earlier > 0 { &mut known } else { &mut new }) += count;
         }
-        let was_tagged = history
-            .marks(&split.before, list)
-            .any(|(mark, _)| matches!(mark, Mark::Kind(_)));
-        was_tagged
+        let kinds = |counts: &[u64]| {
+            history
+                .marks(counts, list)
+                .filter(|(mark, _)| matches!(mark, Mark::Kind(_)))
+                .count()
+        };
+        // With fewer kinds of record, what told them apart no longer varies.
+        if gauge.sign == Sign::Stuck {
+            return kinds(&split.since) < kinds(&split.before);
+        }
+        kinds(&split.before) > 0
             && !has_displaced(new, known)
             && excess >= 0.5 * evidence.since.count as f64 / chances
     })

@@ -10,10 +10,12 @@ mod explain;
 mod odds;
 mod period;
 mod scan;
+mod scene;
 mod symptom;
 mod values;
 
 pub use explain::{Told, explain};
+pub use odds::LEAST_CHANCES;
 pub use period::{Period, Split};
 pub use scan::{Finding, Scan, Stance};
 pub use symptom::{Gauge, Sign, Symptom};

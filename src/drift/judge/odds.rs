@@ -1,10 +1,11 @@
 //! Whether chance could explain a rate, and how much evidence each kind of rise needs.
 
-use super::Sign;
+use super::{Gauge, Sign};
+
 use crate::drift::{Evidence, Ratio, ToolSettings};
 
 /// A baseline with fewer chances than this supports no conclusion.
-pub const LEAST_CHANCES: u64 = 14;
+pub const LEAST_CHANCES: u64 = 20;
 
 const ODDS_IF_NEVER_SEEN: f64 = 1e-4;
 const ODDS_IF_KNOWN: f64 = 1e-7;
@@ -12,6 +13,41 @@ const ODDS_IF_KNOWN: f64 = 1e-7;
 const ODDITY: f64 = 0.002;
 /// Above this rate callers must already cope with it, so only its taking over is news.
 const COMMON: f64 = 0.05;
+
+/// The most by which an irregular tool's evidence must beat the usual odds.
+const MOST_CAUTION: f64 = 50.0;
+
+/// How many times less likely by chance a change must be, given the `baseline`. A tool with
+/// many optional or nullable paths surely has rare variants that have not come yet.
+pub fn caution(Gauge { history, node, .. }: Gauge, baseline: &[u64]) -> f64 {
+    let is_irregular = |&node: &_| {
+        let types = history.types(baseline, node).count();
+        types > 1 || types == 1 && Gauge::new(history, node, Sign::Missing).shows(baseline)
+    };
+    let irregular = history.tree.descendants().filter(is_irregular).count();
+    let caution = (1.0 + irregular as f64 / 2.0).min(MOST_CAUTION);
+    // Most of them hide in the parts that only some responses have.
+    let is_in_every_response = history.holders(baseline, node) == history.responses(baseline);
+    if is_in_every_response {
+        caution.sqrt()
+    } else {
+        caution
+    }
+}
+
+/// The chance that `distinct` calls bring at least so many `repeats`, if any call is repeated
+/// with the chance `again`.
+pub fn of_so_many_repeats(distinct: usize, repeats: usize, again: f64) -> f64 {
+    let trials = (distinct + repeats).saturating_sub(1) as f64;
+    let with = |fresh: f64| {
+        ln_choose(trials, fresh).exp() * (1.0 - again).powf(fresh) * again.powf(trials - fresh)
+    };
+    (0..distinct).map(|fresh| with(fresh as f64)).sum()
+}
+
+fn ln_choose(n: f64, k: f64) -> f64 {
+    libm::lgamma(n + 1.0) - libm::lgamma(k + 1.0) - libm::lgamma(n - k + 1.0)
+}
 
 /// How far the evidence is past what `sign` needs, as the logarithm of a ratio of odds.
 /// `None` if it falls short. `benefit` multiplies the odds that count as more than chance.
@@ -44,7 +80,7 @@ fn odds_needed(
             if_known,
         ),
         Sign::Capped(_) => (
-            since.count >= 2 * least && since.count == since.of && was <= 0.3,
+            since.count >= 4 * least && since.count == since.of && was <= 0.3,
             if_known,
         ),
         Sign::Stuck => (since.count == since.of && was <= COMMON, ODDS_IF_NEVER_SEEN),
@@ -74,8 +110,6 @@ fn ln_tail(before: Ratio, since: Ratio) -> f64 {
         since.count,
     ]
     .map(|count| count as f64);
-    let ln_choose =
-        |n: f64, k: f64| libm::lgamma(n + 1.0) - libm::lgamma(k + 1.0) - libm::lgamma(n - k + 1.0);
     let ln_first =
         ln_choose(hits, drawn) + ln_choose(all - hits, draws - drawn) - ln_choose(all, draws);
     let (mut sum, mut term) = (1.0, 1.0);

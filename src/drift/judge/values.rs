@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::{Gauge, Period, Sign, Split};
+use super::{Gauge, LEAST_CHANCES, Period, Sign, Split};
 use crate::drift::count::STUCK_RUN;
 use crate::drift::history::History;
 use crate::drift::tally::{Format, Mark};
@@ -15,6 +15,8 @@ use crate::shape::{NodeId, Type};
 const LARGEST_VOCABULARY: usize = 16;
 /// In half powers of ten. The smallest common change of unit, 60 times, is three or four.
 const LEAST_JUMP: i32 = 3;
+/// A field is known to vary once it has done so this often.
+const LEAST_VARIATIONS: u64 = 40;
 
 pub fn is_convention_broken(
     gauge: Gauge,
@@ -31,6 +33,10 @@ pub fn is_convention_broken(
             .is_some_and(|words| evidence.before.of >= 20 * words as u64),
         Sign::Above(_) | Sign::Below(_) => has_jumped(gauge, period, split),
         Sign::Stuck => is_stuck(gauge, period, split, evidence),
+        // Sums over a learned map's keys hide how often it was empty, so only always is news.
+        Sign::Missing if history.is_map_entry(node) => {
+            evidence.since.count == evidence.since.of && evidence.since.of >= LEAST_CHANCES
+        }
         // A contract that allows text does not say which kinds.
         Sign::Text(_) => {
             history.count(&history.prior, node, Mark::Type(Type::Text)) == 0
@@ -175,9 +181,17 @@ fn is_stuck(gauge: Gauge, period: &Period, split: &Split, evidence: Evidence) ->
     }
     .rate()
     .powf(1.0 / f64::from(STUCK_RUN));
-    let stays = (1.0 - samples.count as f64 / (samples.of + 2) as f64).max(long_runs);
+    let repeats = 1.0 - samples.count as f64 / (samples.of + 2) as f64;
+    // A long run is of the commonest value, which may be likelier than a repeat is.
+    let commonest = match history.count(&split.before, node, Mark::Type(Type::Bool)) {
+        0 => repeats.sqrt(),
+        _ => (1.0 + (2.0 * repeats - 1.0).max(0.0).sqrt()) / 2.0,
+    };
+    let stays = commonest.max(long_runs);
     let run = f64::from(STUCK_RUN) + evidence.since.count as f64;
-    let is_chance = stays > 0.8 || stays.powf(run) * samples.of as f64 > 1e-4;
+    let is_chance = samples.count < LEAST_VARIATIONS
+        || stays > 0.9
+        || stays.powf(run) * samples.of as f64 > 1e-4;
 
     // A clock stands still within a second, and a date within a day.
     let lasted = period

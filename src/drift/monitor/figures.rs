@@ -4,7 +4,7 @@ use super::Monitor;
 use crate::drift::Ratio;
 use crate::drift::history::History;
 use crate::drift::judge::{Gauge, Sign, Split};
-use crate::drift::tally::{FeatureId, FeatureSet, Latencies, Mark, Span, Variant};
+use crate::drift::tally::{FeatureId, FeatureSet, Latencies, Mark, Position, Span, Variant};
 use crate::shape::{ROOT, Shape};
 use crate::time::Timestamp;
 
@@ -75,7 +75,17 @@ impl<'a> Changed<'a> {
         }
     }
 
-    pub(super) fn count_in(&self, spans: &[&Span]) -> Ratio {
+    /// What looked the same before `start`, as a side that was not retired yet, was no change.
+    pub(super) fn share_since(&self, start: Position, spans: &[&Span]) -> f64 {
+        let since = &spans[spans.partition_point(|span| span.start < start)..];
+        Ratio {
+            count: self.count_in(since).count,
+            of: self.count_in(spans).of,
+        }
+        .rate()
+    }
+
+    fn count_in(&self, spans: &[&Span]) -> Ratio {
         spans
             .iter()
             .fold(Ratio::default(), |sum, span| sum + self.count(span))
@@ -90,7 +100,7 @@ impl Monitor {
         let split = period.split(start.unwrap_or_else(|| self.position_after_all(now)));
         let window = period.window(WINDOW_CALLS, split.index);
         let changed = Changed::new(history, self.main_gauges());
-        let (old, old_count) = self.usual_shape(&split.before);
+        let (old, old_count) = self.usual_shape(&split.before, &changed);
         let median = |spans: &[&Span]| {
             Latencies::sum(spans.iter().map(|span| &span.latencies)).quantile(0.5)
         };
@@ -103,7 +113,7 @@ impl Monitor {
         Figures {
             first_seen: start.map(|start| start.at),
             baseline_share: old_count.rate(),
-            window_share: changed.count_in(window).rate(),
+            window_share: changed.share_since(split.start, window),
             changed_calls: changed.count_in(&period.spans[split.index..]).count,
             error_rate: self.error_rate(window),
             latency_delta: medians.map(|(before, now)| now / before - 1.0),
@@ -121,14 +131,21 @@ impl Monitor {
             .rate()
     }
 
-    /// The commonest shape and its share. Where only a contract is known, all that it requires.
-    fn usual_shape(&self, counts: &[u64]) -> (FeatureSet, Ratio) {
+    /// The commonest unchanged shape and its share. Where only a contract is known, all that it requires.
+    fn usual_shape(&self, counts: &[u64], changed: &Changed) -> (FeatureSet, Ratio) {
         let history = &self.history;
         let responses = history.responses(counts);
         let seen = responses - history.responses(&history.prior);
+        let is_unchanged = |variant: &&Variant| {
+            changed
+                .variants
+                .iter()
+                .all(|other| other.fingerprint != variant.fingerprint)
+        };
         let counted = history
             .variants
             .iter()
+            .filter(is_unchanged)
             .map(|variant| (history.variant_count(counts, variant), variant));
         if let Some((count @ 1.., variant)) = counted.rev().max_by_key(|&(count, _)| count) {
             return (variant.features.clone(), Ratio { count, of: seen });

@@ -5,6 +5,7 @@ mod ending;
 mod figures;
 mod rules;
 mod silence;
+mod stances;
 mod views;
 
 use std::ops::Range;
@@ -16,7 +17,7 @@ pub use rules::RuleError;
 pub use views::{PathView, ShapeView, Slice};
 
 use super::history::{History, Keep};
-use super::judge::{Finding, Gauge, Period, Scan, Sign, Symptom, Told, explain};
+use super::judge::{Finding, Gauge, LEAST_CHANCES, Period, Scan, Sign, Symptom, Told, explain};
 use super::tally::{DamagedError, Position, Tallies, decode, encode};
 use super::{Change, Settings, ToolKey, ToolSettings};
 use crate::shape::Path;
@@ -24,8 +25,6 @@ use crate::time::{HOUR, MINUTE, Timestamp};
 
 /// More spans than this are rolled up without waiting for a look.
 const MAX_SPANS: usize = 512;
-/// With fewer responses than this, even a total change could be chance.
-const RESPONSES_TO_JUDGE: u64 = 20;
 const MAX_FINDINGS: usize = 500;
 const MAX_AGENTS: usize = 10;
 const MAX_TRACES: usize = 5;
@@ -122,7 +121,7 @@ impl Monitor {
 
     pub fn is_learning(&self) -> bool {
         self.history.contract().is_none()
-            && self.history.responses(&self.history.total) < RESPONSES_TO_JUDGE
+            && self.history.responses(&self.history.total) < LEAST_CHANCES
     }
 
     /// A warning that a probe failed with is never learned.

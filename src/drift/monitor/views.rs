@@ -9,7 +9,7 @@ use super::Monitor;
 use super::figures::Changed;
 use crate::drift::judge::{Gauge, Sign};
 use crate::drift::tally::{Latencies, Mark, Span};
-use crate::shape::{MAX_PATHS, NodeId, Path, ROOT, Type};
+use crate::shape::{MAX_DEPTH, MAX_PATHS, NodeId, Path, ROOT, Type};
 use crate::time::{HOUR, Timestamp, WEEK};
 
 const MAX_SHAPES_SHOWN: usize = 50;
@@ -85,13 +85,13 @@ impl Monitor {
                 *hour += u64::from(span.calls);
             }
         }
-        let changed = self
-            .has_changes()
-            .then(|| Changed::new(history, self.main_gauges()).count_in(&window));
+        let start = self.main_findings().map(|finding| finding.start).min();
+        let changed_share = start
+            .map(|start| Changed::new(history, self.main_gauges()).share_since(start, &window));
         Traffic {
             calls: calls(&mut self.past_week(now)),
             window_calls: calls(&mut window.iter().copied()),
-            changed_share: changed.unwrap_or_default().rate(),
+            changed_share: changed_share.unwrap_or_default(),
             error_rate: self.error_rate(&window),
             latency_p50_ms: latencies.quantile(0.5),
             latency_p95_ms: latencies.quantile(0.95),
@@ -114,7 +114,14 @@ impl Monitor {
         }
         if let calls @ 1.. = history.count(&history.total, ROOT, Mark::Truncated) {
             notes.push(format!(
-                "{calls} responses were truncated at {MAX_PATHS} paths and not judged. List the object with many keys under `maps`."
+                "{calls} responses were truncated and not judged: they had more than {MAX_PATHS} paths, or were nested \
+                 hundreds of levels deep. List an object with many keys under `maps`."
+            ));
+        }
+        let is_deep = |node| history.tree.lineage(node).nth(MAX_DEPTH).is_some();
+        if history.tree.count() > MAX_DEPTH && history.tree.descendants().any(is_deep) {
+            notes.push(format!(
+                "Its paths are truncated at a depth of {MAX_DEPTH}: nothing below is judged."
             ));
         }
         if history.overflowed {

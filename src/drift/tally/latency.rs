@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 const DROPPED_BITS: u32 = 13;
 /// Sixteen bins to each doubling.
 const LEVELS_PER_BIN: u16 = 64;
-const SHORTEST_MS: f32 = 0.001;
+/// A power of two, so that whole milliseconds up to 2,048 are kept exactly.
+const SHORTEST_MS: f32 = 1.0 / 1024.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Latencies(Vec<Bin>);
@@ -21,12 +22,12 @@ struct Bin {
 
 fn level_of(millis: f32) -> u16 {
     let above_shortest = millis.max(SHORTEST_MS).to_bits() - SHORTEST_MS.to_bits();
-    u16::try_from(above_shortest >> DROPPED_BITS).unwrap_or(u16::MAX)
+    let nearest = (above_shortest + (1 << (DROPPED_BITS - 1))) >> DROPPED_BITS;
+    u16::try_from(nearest).unwrap_or(u16::MAX)
 }
 
 fn millis_of(level: u16) -> f64 {
-    let middle = (u32::from(level) << DROPPED_BITS) + (1 << (DROPPED_BITS - 1));
-    f32::from_bits(SHORTEST_MS.to_bits() + middle).into()
+    f32::from_bits(SHORTEST_MS.to_bits() + (u32::from(level) << DROPPED_BITS)).into()
 }
 
 impl Latencies {
