@@ -9,6 +9,7 @@ pub mod tap;
 mod ack;
 mod alert;
 mod baseline;
+mod chaos;
 mod check;
 mod completions;
 mod decide;
@@ -69,6 +70,9 @@ enum Command {
     Retire(decide::Retire),
     /// Run a stdio MCP server and watch what its tools answer
     Tap(tap::Args),
+    /// Inject faults, and see what an agent does about them
+    #[command(subcommand)]
+    Chaos(Box<chaos::Command>),
     /// Run or draft contract probes
     #[command(subcommand)]
     Probe(probe::Command),
@@ -111,6 +115,7 @@ impl Command {
             Self::Incidents(args) => incidents::run(args),
             Self::Accept(args) => decide::accept(args),
             Self::Retire(args) => decide::retire(args),
+            Self::Chaos(command) => chaos::run(*command),
             Self::Tap(args) => tap::run(args),
             Self::Probe(command) => probe::run(command),
             Self::Baseline(command) => baseline::run(command),

@@ -37,6 +37,8 @@ enum Kind {
     Baselines,
     /// The tools and tasks of `trial run`
     Trial,
+    /// .agentbreak/scenarios.yaml
+    Scenarios,
 }
 
 impl Kind {
@@ -47,6 +49,7 @@ impl Kind {
             Self::Alerts => schema::<OneOrList<alert::Definition>>(),
             Self::Baselines => schema::<OneOrList<Contract>>(),
             Self::Trial => schema::<trial::Suite>(),
+            Self::Scenarios => schema::<crate::chaos::files::ScenarioFile>(),
         }
     }
 }

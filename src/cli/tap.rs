@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Outcome;
 use super::client::Remote;
+use crate::chaos::Relay;
 use crate::proxy::stdio::{self, Attached, Uplink};
 
 /// Clients kill a server that takes about two seconds to exit.
@@ -35,6 +36,9 @@ pub struct Args {
         hide_default_value = true
     )]
     prefix: String,
+    /// Ask the daemon, or `chaos run`, whether each call is to get a fault
+    #[arg(long, env = "SHAPEWATCH_CHAOS", value_parser = clap::builder::BoolishValueParser::new())]
+    chaos: bool,
     /// The server's command
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -55,11 +59,22 @@ async fn tap(args: Args) -> anyhow::Result<ExitStatus> {
         args.agent.as_deref(),
         &args.prefix,
     ));
+    let attached = match args.chaos {
+        true => Attached::Faults(Arc::new(Relay {
+            ask: args
+                .remote
+                .request(Method::POST, &["v1", "chaos", "calls"])?,
+            env: args.env,
+            prefix: args.prefix,
+            uplink: uplink.clone(),
+        })),
+        false => Attached::Tap(uplink.clone()),
+    };
     let stop = CancellationToken::new();
-    let sending = tokio::spawn(send(uplink.clone(), args.remote, stop.clone()));
+    let sending = tokio::spawn(send(uplink, args.remote, stop.clone()));
     let mut server = Command::new(&args.command[0]);
     server.args(&args.command[1..]);
-    let status = (stdio::relay(server, Attached::Tap(uplink)).await)
+    let status = (stdio::relay(server, attached).await)
         .with_context(|| format!("cannot run {}", args.command[0].display()))?;
     stop.cancel();
     let _ = tokio::time::timeout(FLUSH, sending).await;

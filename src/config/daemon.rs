@@ -34,6 +34,8 @@ pub struct DaemonFile {
     /// Reverse proxies whose traffic is watched.
     pub proxies: Vec<crate::proxy::Config>,
     pub tokens: Tokens,
+    /// Where faults may be injected, and the experiments to run there.
+    pub chaos: crate::chaos::experiment::Settings,
     /// Serve HTTPS. A change takes effect at the next start.
     pub tls: Option<Tls>,
 }
@@ -82,6 +84,7 @@ impl Default for DaemonFile {
             max_tools: defaults.max_tools,
             proxies: Vec::new(),
             tokens: Tokens::default(),
+            chaos: Default::default(),
             tls: None,
         }
     }
@@ -199,6 +202,7 @@ fn check(file: &Located<DaemonFile>, loader: &mut Loader) {
             "write a duration from 1m to 1h",
         );
     }
+    file.chaos.check(&file.origin, loader);
 }
 
 fn contracts(folder: &Path, loader: &mut Loader) -> Vec<Contract> {

@@ -160,6 +160,24 @@ pub enum StreamFault {
     Error(u16),
 }
 
+impl Effect {
+    /// Whether the call fails without reaching the upstream.
+    pub fn refuses(&self) -> bool {
+        matches!(self, Self::Error { .. } | Self::Timeout | Self::Reset)
+    }
+
+    pub fn drifts(&self) -> Option<&[Drift]> {
+        match self {
+            Self::Corrupt(Corruption::Drift(drifts)) => Some(drifts),
+            _ => None,
+        }
+    }
+
+    pub fn alters_response(&self) -> bool {
+        matches!(self, Self::Corrupt(_) | Self::Stream { .. })
+    }
+}
+
 impl From<Fault> for Spec {
     fn from(fault: Fault) -> Self {
         fault.spec

@@ -63,8 +63,14 @@ impl Plan {
         self.entries.iter().any(|entry| (entry.fits)(call))
     }
 
-    pub fn fault(&self, scenario: usize) -> Option<&Fault> {
-        Some(&self.entries.get(scenario)?.fault)
+    /// The scenario at this place as a hit, with no wait.
+    pub fn hit(&self, scenario: usize) -> Option<Hit> {
+        let fault = self.entries.get(scenario)?.fault.clone();
+        Some(Hit {
+            scenario,
+            fault,
+            wait: Duration::ZERO,
+        })
     }
 
     /// The first scenario that matches and fires. Later ones do not count the call.

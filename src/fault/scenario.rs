@@ -23,7 +23,9 @@ pub struct Scenario {
     pub tags: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[schemars(rename = "ScenarioTarget")]
 pub enum Target {
@@ -83,6 +85,10 @@ impl Scenario {
             schedule: Schedule::default(),
             tags: Vec::new(),
         }
+    }
+
+    pub fn names(&self, tool: &str) -> bool {
+        self.matches.tool_name.as_deref() == Some(tool)
     }
 
     /// The test of whether a call is this scenario's, with its patterns compiled.

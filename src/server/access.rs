@@ -98,7 +98,8 @@ fn is_ingest(path: &str) -> bool {
     let below_tool = path
         .strip_prefix("/v1/tools/")
         .and_then(|rest| rest.split_once('/'));
-    matches!(path, "/v1/calls" | "/v1/traces") || matches!(below_tool, Some((_, "calls")))
+    matches!(path, "/v1/calls" | "/v1/traces" | "/v1/chaos/calls")
+        || matches!(below_tool, Some((_, "calls")))
 }
 
 /// A bearer token, or the password that a browser asked its user for.

@@ -37,6 +37,7 @@ pub struct Parts {
     pub address: SocketAddr,
     pub trials: Trials,
     pub(super) capacity: Capacity,
+    pub(super) chaos: super::chaos::Live,
     pub(super) intake: Intake,
     pub(super) metrics: Arc<Metrics>,
     pub(super) problems: Arc<Problems>,
@@ -88,6 +89,7 @@ impl Daemon {
         let cores = tokio::runtime::Handle::current().metrics().num_workers();
         let daemon = Self(Arc::new(Parts {
             capacity: Capacity::new(cores),
+            chaos: Default::default(),
             intake: Intake::new(2 * cores + 1, &settings, metrics.clone(), problems.clone()),
             shutdown: CancellationToken::new(),
             tasks: TaskTracker::new(),

@@ -1,6 +1,7 @@
 //! The daemon: wires the engine, the store, probes and alerts together behind one HTTP port.
 
 pub mod calls;
+pub mod chaos;
 pub mod decisions;
 pub mod mutes;
 pub mod status;
@@ -64,6 +65,7 @@ pub fn api() -> Api {
         .with(tools::routes)
         .with(decisions::routes)
         .with(mutes::routes)
+        .with(chaos::routes)
         .with(dashboard::routes)
         .with(baselines::routes)
         .with(trials::routes)
@@ -103,6 +105,7 @@ pub async fn start(options: Options) -> Result<Daemon> {
     alerts::start(&daemon)?;
     probes::start(&daemon)?;
     proxies::start(&daemon, options.proxies)?;
+    chaos::start(&daemon);
     daemon.spawn(reload::follow(daemon.clone(), files));
     daemon.spawn(listen::serve(daemon.clone(), listener, tls, api().router()));
     Ok(daemon)

@@ -11,6 +11,7 @@ use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 use super::Daemon;
+use super::chaos::Faults;
 use super::problems::Duty;
 use crate::drift::Observation;
 use crate::proxy::{Config, Loss, Proxy, Tap};
@@ -109,7 +110,11 @@ impl Proxies {
         };
         let proxy = Proxy::new(Some(config.upstream.clone()))
             .with_naming(config.naming())
-            .with_tap(Arc::new(tap));
+            .with_tap(Arc::new(tap))
+            .with_interceptor(Arc::new(Faults {
+                daemon: self.daemon.clone(),
+                env: config.env.clone(),
+            }));
         tracing::info!("proxy at http://{address} for {}", config.upstream);
         Ok(Arc::new(proxy))
     }
@@ -135,10 +140,12 @@ struct Counting {
 
 impl Tap for Counting {
     fn observe(&self, call: Observation<'_>) {
-        self.daemon.observe(&Observation {
+        let call = Observation {
             env: self.env.as_deref(),
             ..call
-        });
+        };
+        self.daemon.observe(&call);
+        self.daemon.witness(&call);
     }
 
     fn lost(&self, loss: Loss) {

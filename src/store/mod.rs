@@ -2,6 +2,7 @@
 //!
 //! Each statement is written once, over [`Db`], and runs on SQLite and on PostgreSQL.
 
+pub mod chaos;
 pub mod events;
 pub mod journal;
 pub mod mutes;

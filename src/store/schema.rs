@@ -19,6 +19,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("outbox", outbox::TABLES),
     ("mutes", mutes::TABLES),
     ("probes", probes::TABLES),
+    ("chaos", super::chaos::TABLES),
 ];
 
 const META: &str = "CREATE TABLE meta (secret BLOB NOT NULL, generation BIGINT NOT NULL)";

@@ -5,6 +5,7 @@ pub mod support;
 mod alerts;
 
 mod baselines;
+mod chaos;
 mod cli;
 mod config;
 mod daemon;

@@ -18,6 +18,11 @@ async fn each_schema_accepts_a_sound_file_and_refuses_a_mistake() {
             "{name: p, expect: {fields: {$.a: {minimum: 1}}}}",
         ),
         (
+            "scenarios",
+            include_str!("../../src/cli/chaos/scenarios.yaml"),
+            "presets: [mild]",
+        ),
+        (
             "alerts",
             include_str!("../../alerts/on-call.yaml"),
             "{name: a, min_severity: loud}",

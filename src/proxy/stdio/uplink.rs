@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::mcp::Output;
 use crate::proxy::Call;
+use crate::proxy::rpc::Message;
 use crate::{clock, net};
 
 const BATCH: usize = 1 << 20;
@@ -57,6 +58,14 @@ impl Uplink {
             prefix: prefix.into(),
             queue: Mutex::default(),
             queued: Notify::new(),
+        }
+    }
+
+    /// Records a call from its whole JSON-RPC reply.
+    pub fn record_reply(&self, call: &Call, reply: &[u8], latency: Duration) {
+        let message = Message::read(reply).filter(|_| call.watched);
+        if let Some(output) = message.and_then(|it| it.output()) {
+            self.record(call, output, latency);
         }
     }
 

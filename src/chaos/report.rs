@@ -1,0 +1,108 @@
+//! The report of a session: AgentBreak's file, with the overall verdict at its top level.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::agent::Finished;
+use super::files::FOLDER;
+use super::score::Ending;
+use super::scorecard::Overall;
+use super::session::Session;
+use super::sweep::FieldMap;
+use crate::clock;
+use crate::fault::{Scenario, Target};
+use crate::store::runs::{CHAOS, History};
+use crate::time::{SECOND, Timestamp};
+
+#[derive(Serialize)]
+pub struct Report {
+    version: u32,
+    agentbreak_version: &'static str,
+    pub timestamp: Timestamp,
+    pub label: Option<String>,
+    pub seed: u64,
+    #[serde(flatten)]
+    pub overall: Overall,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<Value>,
+    pub llm: Value,
+    pub mcp: Value,
+    pub rest: Value,
+    pub in_process: Value,
+    definitions: Vec<Scenario>,
+}
+
+/// The result of a run or of a sweep, as a daemon keeps it for its dashboard.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ChaosReport")]
+pub struct Published {
+    pub at: Timestamp,
+    pub label: Option<String>,
+    pub seed: Option<u64>,
+    pub run: Option<Overall>,
+    pub sweep: Option<FieldMap>,
+}
+
+impl Report {
+    pub fn of(session: &Session, label: Option<String>, command: Option<&Finished>) -> Self {
+        let ending = command.map_or(Ending::Unseen, Finished::ending);
+        let scorecard = |target| session.scorecard(target, &ending);
+        Self {
+            version: 1,
+            agentbreak_version: concat!("shapewatch ", env!("CARGO_PKG_VERSION")),
+            timestamp: clock::now().floor(SECOND),
+            label,
+            seed: session.injector.plan.seed(),
+            overall: session.overall(&ending),
+            command: command.map(|it| {
+                let code = it.status.and_then(|it| it.code());
+                json!({"exit_code": code, "timed_out": it.status.is_none(), "check_passed": it.is_right})
+            }),
+            llm: scorecard(Target::LlmChat),
+            mcp: scorecard(Target::McpTool),
+            rest: scorecard(Target::Rest),
+            in_process: scorecard(Target::InProcess),
+            definitions: session.injector.plan.scenarios().into(),
+        }
+    }
+
+    /// Writes the report's file, and its row if there is a `history`. Returns the file.
+    pub fn save(&self, history: Option<&Path>) -> Result<PathBuf> {
+        let folder = Path::new(FOLDER).join("reports");
+        let file = self.write(&folder);
+        let file =
+            file.with_context(|| format!("cannot write a report in {}", folder.display()))?;
+        if let Some(history) = history {
+            History::open(history)?.save(
+                CHAOS,
+                self.label.as_deref(),
+                self.timestamp,
+                &json!(self),
+            )?;
+        }
+        Ok(file)
+    }
+
+    fn write(&self, folder: &Path) -> Result<PathBuf> {
+        fs::create_dir_all(folder)?;
+        let mut at = self.timestamp;
+        loop {
+            let path = folder.join(
+                at.to_datetime()
+                    .format("report-%Y%m%d-%H%M%S.json")
+                    .to_string(),
+            );
+            match File::create_new(&path) {
+                // Two runs may end within a second, and scripts take the last name for the latest.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => at = at + SECOND,
+                file => return Ok(writeln!(file?, "{:#}", json!(self)).map(|()| path)?),
+            }
+        }
+    }
+}

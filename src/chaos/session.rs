@@ -1,0 +1,349 @@
+//! A chaos proxy of its own, for `chaos serve`, `run` and `sweep`: no daemon takes part.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use axum::Json;
+use axum::response::IntoResponse;
+use futures_util::future::BoxFuture;
+use http::header::ORIGIN;
+use http::{HeaderMap, Method};
+use serde_json::{Value, json};
+use tokio::net::{TcpListener, ToSocketAddrs};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use url::{Position, Url};
+
+use super::backend::{Backend, Backends};
+use super::control::{self, Recent};
+use super::files::Application;
+use super::hook::{self, Question};
+use super::injector::Injector;
+use super::request::Request;
+use super::score::Ending;
+use super::scorecard::{self, Overall};
+use super::sweep::{Source, Tape};
+use super::wire::Wire;
+use crate::fault::{Plan, Target};
+use crate::net;
+use crate::proxy::{Exchange, Interceptor, Kind, Proxy, Reset, Response, Upstream};
+
+/// What every session of one command shares.
+pub struct Setup {
+    pub application: Application,
+    pub backends: Backends,
+    pub redirects: Vec<Redirect>,
+    /// Log each call.
+    pub verbose: bool,
+}
+
+/// An environment variable with a base URL, whose calls are to pass through the session.
+#[derive(Clone)]
+pub struct Redirect {
+    pub variable: String,
+    pub url: Url,
+    origin: Upstream,
+}
+
+impl std::str::FromStr for Redirect {
+    type Err = anyhow::Error;
+
+    /// Reads `NAME`, which the environment has, or `NAME=URL`.
+    fn from_str(text: &str) -> Result<Self> {
+        let given = text
+            .split_once('=')
+            .map(|(name, url)| (name, url.to_owned()));
+        let (name, url) = given.or_else(|| Some((text, std::env::var(text).ok()?))).with_context(|| {
+            format!("--upstream-env: {text} is not set\n  fix: set it to the upstream's base URL, or write {text}=URL")
+        })?;
+        let url = Url::parse(url.trim())
+            .ok()
+            .filter(|it| matches!(it.scheme(), "http" | "https"));
+        let url = url.with_context(|| {
+            format!("--upstream-env: {name} holds no URL such as https://api.example.com")
+        })?;
+        ensure!(!name.is_empty(), "--upstream-env needs a variable's name");
+        Ok(Self {
+            variable: name.into(),
+            origin: url.origin().ascii_serialization().parse()?,
+            url,
+        })
+    }
+}
+
+impl Redirect {
+    /// The same URL at another address, so that paths, and with them tool names, stay as they are.
+    fn through(&self, address: SocketAddr) -> String {
+        let user = &self.url[Position::BeforeUsername..Position::BeforeHost];
+        let rest = &self.url[Position::BeforePath..];
+        format!(
+            "http://{user}{address}{}",
+            if rest == "/" { "" } else { rest }
+        )
+    }
+}
+
+pub struct Session {
+    pub(super) setup: Arc<Setup>,
+    pub injector: Arc<Injector>,
+    pub(super) tape: Option<Tape>,
+    pub(super) recent: Recent,
+}
+
+/// A session's listeners, which close when this is dropped.
+pub struct Listening {
+    pub address: SocketAddr,
+    /// What points a command at them.
+    pub variables: BTreeMap<String, String>,
+    _open: DropGuard,
+}
+
+impl Session {
+    pub fn new(setup: Arc<Setup>, plan: Plan, tape: Option<Tape>) -> Arc<Self> {
+        Arc::new(Self {
+            injector: Injector::new(plan, setup.application.score),
+            recent: Recent::default(),
+            setup,
+            tape,
+        })
+    }
+
+    /// Listens at `address`, and on a free loopback port for each redirect.
+    pub async fn listen(
+        self: &Arc<Self>,
+        address: impl ToSocketAddrs,
+    ) -> std::io::Result<Listening> {
+        let stop = CancellationToken::new();
+        let open = |listener: TcpListener, redirect: Option<&Redirect>| {
+            let address = listener.local_addr()?;
+            let door = Door {
+                session: self.clone(),
+                redirect: redirect.cloned(),
+            };
+            tokio::spawn(
+                Proxy::new(None)
+                    .with_interceptor(Arc::new(door))
+                    .serve(listener, stop.clone()),
+            );
+            std::io::Result::Ok(address)
+        };
+        let _open = stop.clone().drop_guard();
+        let address = open(TcpListener::bind(address).await?, None)?;
+        let mut variables = self.variables(&format!("http://{address}"));
+        for redirect in &self.setup.redirects {
+            let address = open(TcpListener::bind("127.0.0.1:0").await?, Some(redirect))?;
+            variables.insert(redirect.variable.clone(), redirect.through(address));
+        }
+        Ok(Listening {
+            address,
+            variables,
+            _open,
+        })
+    }
+
+    fn variables(&self, url: &str) -> BTreeMap<String, String> {
+        let Backends { llm, mcp, rest, .. } = &self.setup.backends;
+        let addresses = [
+            ("SHAPEWATCH_URL", "", true),
+            ("SHAPEWATCH_CHAOS_URL", "", true),
+            ("SHAPEWATCH_MCP_URL", "/mcp", mcp.is_on()),
+            ("SHAPEWATCH_REST_URL", "", rest.is_on()),
+            ("OPENAI_BASE_URL", "/v1", llm.is_on()),
+            ("ANTHROPIC_BASE_URL", "", llm.is_on()),
+            ("GROQ_BASE_URL", "", llm.is_on()),
+            ("GOOGLE_GEMINI_BASE_URL", "", llm.is_on()),
+        ];
+        let addresses = addresses.into_iter().filter(|(.., is_on)| *is_on);
+        let addresses = addresses.map(|(name, path, _)| (name, format!("{url}{path}")));
+        // The SDKs do not start without a key, and the mock takes any.
+        let keys = [
+            "OPENAI_API_KEY",
+            "ANTHROPIC_API_KEY",
+            "GROQ_API_KEY",
+            "GEMINI_API_KEY",
+        ]
+        .into_iter();
+        let keys =
+            keys.filter(|name| matches!(llm, Backend::Mock) && std::env::var_os(name).is_none());
+        let all = addresses
+            .chain(keys.map(|name| (name, "mock".into())))
+            .chain([("SHAPEWATCH_CHAOS", "1".into())]);
+        all.map(|(name, value)| (name.into(), value)).collect()
+    }
+
+    pub fn overall(&self, ending: &Ending) -> Overall {
+        Overall::of(
+            &self.injector.tally(),
+            self.injector.plan.scenarios(),
+            ending,
+        )
+    }
+
+    pub fn scorecard(&self, target: Target, ending: &Ending) -> Value {
+        let (plan, counts) = (
+            &self.injector.plan,
+            self.injector.tally().targets.remove(&target),
+        );
+        if counts.is_none() && !self.backend(target).is_on() {
+            return scorecard::of_unused(target);
+        }
+        scorecard::of_target(
+            target,
+            &counts.unwrap_or_default(),
+            plan.scenarios(),
+            ending,
+            plan.seed(),
+        )
+    }
+
+    pub fn history(&self) -> Option<PathBuf> {
+        let history = &self.setup.application.history;
+        history.enabled.then(|| history.db_path.clone())
+    }
+
+    fn backend(&self, target: Target) -> &Backend {
+        match target {
+            Target::LlmChat => &self.setup.backends.llm,
+            Target::McpTool => &self.setup.backends.mcp,
+            Target::Rest => &self.setup.backends.rest,
+            Target::InProcess | Target::Tool => &Backend::Off,
+        }
+    }
+
+    async fn answer_hook(&self, body: &[u8]) -> Response {
+        let question: Question = match serde_json::from_slice(body) {
+            Ok(question) => question,
+            Err(error) => return Wire::Plain.error(400, 0, &error.to_string()),
+        };
+        if self.setup.verbose && question.ticket.is_none() {
+            tracing::info!("{:?}: asked by a hook", question.tool);
+        }
+        Json(hook::answer(&self.injector, "", self.tape.as_ref(), &question).await).into_response()
+    }
+
+    async fn pass(
+        &self,
+        mut exchange: Exchange,
+        redirect: Option<&Redirect>,
+    ) -> Result<Response, Reset> {
+        let request = Request::of(&exchange, redirect.map_or("", |it| &it.variable));
+        if redirect.is_none() && !self.backend(request.target).is_on() {
+            return Ok(self.unserved(exchange, &request).await);
+        }
+        let attempt = self.injector.begin(request.clone());
+        attempt.prepare(&mut exchange.head.headers);
+        self.recent.note(&request, attempt.count, exchange.body());
+        if self.setup.verbose {
+            let fired = attempt
+                .hit
+                .as_ref()
+                .map(|it| &self.injector.plan.scenarios()[it.scenario]);
+            tracing::info!(
+                "{:?}: {}",
+                request.tool,
+                fired.map_or("no fault", |it| &it.name)
+            );
+        }
+        let tape = self
+            .tape
+            .as_ref()
+            .filter(|_| request.target != Target::LlmChat);
+        let forward = async {
+            let Some(tape) = tape else {
+                return self.forward(exchange, &request, redirect).await;
+            };
+            if let Some(recorded) = tape.play(&request) {
+                return recorded;
+            }
+            let source = Source::of(&exchange.head, redirect);
+            tape.record(
+                &request,
+                source,
+                self.forward(exchange, &request, redirect).await,
+            )
+            .await
+        };
+        attempt.carry_out(forward).await
+    }
+
+    async fn forward(
+        &self,
+        exchange: Exchange,
+        request: &Request,
+        redirect: Option<&Redirect>,
+    ) -> Response {
+        let backends = &self.setup.backends;
+        match (redirect, request.target, &backends.rest) {
+            (Some(redirect), ..) => exchange.forward_to(&redirect.origin).await,
+            (_, Target::McpTool, _) => backends.answer_mcp(exchange, request).await,
+            (_, Target::Rest, Backend::Proxy(rest)) => rest.forward(exchange, &request.wire).await,
+            _ => backends.answer_llm(exchange, &request.wire).await,
+        }
+    }
+
+    async fn unserved(&self, exchange: Exchange, request: &Request) -> Response {
+        let section = match (request.target, &self.setup.backends.llm) {
+            // A provider's other routes, such as its list of models.
+            (Target::Rest, Backend::Proxy(_)) => {
+                return self.forward(exchange, request, None).await;
+            }
+            (Target::LlmChat, _) => "llm",
+            (Target::McpTool, _) => "mcp",
+            _ => "rest",
+        };
+        let problem =
+            format!("nothing answers this request: `{section}` is off in application.yaml");
+        request.wire.error(404, -32601, &problem)
+    }
+}
+
+/// One listener of a session.
+struct Door {
+    session: Arc<Session>,
+    redirect: Option<Redirect>,
+}
+
+impl Interceptor for Door {
+    fn intercept(&self, mut exchange: Exchange) -> BoxFuture<'_, Result<Response, Reset>> {
+        Box::pin(async move {
+            let session = &self.session;
+            if self.redirect.is_some() {
+                return session.pass(exchange, self.redirect.as_ref()).await;
+            }
+            if is_from_a_website(&exchange.head.headers) {
+                return Ok(Wire::Plain.error(
+                    403,
+                    0,
+                    "a page of another site may not call this proxy",
+                ));
+            }
+            match (&exchange.head.method, exchange.head.uri.path()) {
+                (&Method::POST, hook::PATH) => {
+                    return Ok(session.answer_hook(exchange.body()).await);
+                }
+                // What hooks record under chaos must reach no baseline.
+                (&Method::POST, "/v1/calls") => {
+                    return Ok(Json(json!({"accepted": 0, "rejected": []})).into_response());
+                }
+                (_, "/mcp" | "/mcp/") if !matches!(exchange.call.kind, Kind::Mcp(_)) => {
+                    exchange.call.kind = Kind::Mcp(Default::default());
+                }
+                _ => {}
+            }
+            match control::answer(session, &exchange.head) {
+                Some(response) => Ok(response),
+                None => session.pass(exchange, None).await,
+            }
+        })
+    }
+}
+
+/// The proxy adds credentials, which a page in the user's browser must not get to use.
+fn is_from_a_website(headers: &HeaderMap) -> bool {
+    headers.get(ORIGIN).is_some_and(|origin| {
+        let origin = origin.to_str().ok().and_then(|it| Url::parse(it).ok());
+        !origin.is_some_and(|it| it.host_str().is_some_and(net::is_loopback))
+    })
+}

@@ -1,0 +1,288 @@
+//! Mutation testing for tool contracts: reruns an agent against a recording, with one field broken
+//! each time. A model's calls are never recorded, since its prompts change with the field.
+
+mod fields;
+mod probe;
+mod tape;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
+use regex::bytes::Regex;
+
+pub use fields::{Dependence, FieldMap, Finding};
+pub use tape::{Source, Tape};
+
+use self::fields::{Field, Place};
+use self::tape::Take;
+use super::agent::{Agent, Echo, Finished};
+use super::request::Fingerprint;
+use super::score::Ending;
+use super::session::{Session, Setup};
+use crate::fault::{Kind, Plan, Scenario, Spec};
+use crate::shape::Step;
+
+/// A rerun may take this long, or ten times as long as the clean run.
+const LEAST_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Sweep {
+    pub setup: Arc<Setup>,
+    pub agent: Agent,
+    /// How each field is broken besides being removed.
+    pub also: Vec<Kind>,
+    pub jobs: usize,
+    /// The most reruns with a broken field.
+    pub max_runs: usize,
+    /// No rerun starts after this long.
+    pub budget: Option<Duration>,
+    pub progress: ProgressBar,
+}
+
+pub struct Swept {
+    pub map: FieldMap,
+    /// A probe file for the fields that matter, if any do.
+    pub probes: Option<String>,
+}
+
+struct Rerun {
+    finished: Finished,
+    calls: BTreeSet<Fingerprint>,
+    has_struck: bool,
+}
+
+/// A sweep with its recording.
+struct Prepared {
+    sweep: Sweep,
+    takes: Arc<[Take]>,
+    clean: Finished,
+    /// The clean run's calls, unless they differ from run to run.
+    calls: Option<BTreeSet<Fingerprint>>,
+    started: Instant,
+    runs: AtomicUsize,
+}
+
+impl Sweep {
+    pub async fn run(self) -> Result<Swept> {
+        let prepared = self.prepare().await?;
+        let fields = fields::of(&prepared.takes);
+        ensure!(
+            !fields.is_empty(),
+            "the clean run got no JSON from a tool through shapewatch\n  fix: name the variable \
+             with the tool's base URL in --upstream-env, or put a hook on the tool"
+        );
+        let map = FieldMap {
+            fields: prepared.judge_all(&fields).await?,
+            runs: prepared.runs.load(Relaxed) + 2,
+        };
+        Ok(Swept {
+            probes: probe::write(&map, &fields, &prepared.takes)?,
+            map,
+        })
+    }
+
+    async fn once(&self, tape: Tape, scenarios: Vec<Scenario>) -> Result<(Finished, Arc<Session>)> {
+        let session = Session::new(self.setup.clone(), Plan::new(scenarios, 0), Some(tape));
+        let listening = session.listen("127.0.0.1:0").await?;
+        Ok((
+            self.agent.run(&listening.variables, Echo::Nowhere).await?,
+            session,
+        ))
+    }
+
+    async fn rerun(&self, takes: &Arc<[Take]>, scenarios: Vec<Scenario>) -> Result<Rerun> {
+        let (finished, session) = self.once(Tape::playing(takes.clone()), scenarios).await?;
+        Ok(Rerun {
+            finished,
+            calls: session.tape.iter().flat_map(Tape::asked).collect(),
+            has_struck: session.overall(&Ending::Survived).injected_faults > 0,
+        })
+    }
+
+    /// Records a clean run, and makes sure that a second one against the recording agrees.
+    async fn prepare(mut self) -> Result<Prepared> {
+        let started = Instant::now();
+        self.progress.set_message("recording a clean run");
+        let (first, session) = self.once(Tape::blank(), Vec::new()).await?;
+        require_clean(&first, "with nothing broken")?;
+        let takes: Arc<[Take]> = session.tape.as_ref().map(Tape::takes).unwrap_or_default();
+        self.agent
+            .timeout
+            .get_or_insert(LEAST_PATIENCE.max(started.elapsed() * 10));
+
+        self.progress
+            .set_message("confirming it against the recording");
+        let second = self.rerun(&takes, Vec::new()).await?;
+        require_clean(&second.finished, "against its own recording")?;
+        ensure!(
+            self.agent.check.is_some() || first.stdout == second.finished.stdout,
+            "two clean runs printed different output, so a changed output would prove nothing\n  \
+             fix: judge the answer with --check COMMAND, which reads it on standard input"
+        );
+        let recorded = takes.iter().filter(|it| it.request.is_call());
+        let recorded: BTreeSet<_> = recorded.map(|it| it.request.fingerprint).collect();
+        Ok(Prepared {
+            calls: (recorded == second.calls && self.agent.check.is_none()).then_some(recorded),
+            sweep: self,
+            takes,
+            clean: second.finished,
+            started,
+            runs: AtomicUsize::new(0),
+        })
+    }
+}
+
+fn require_clean(run: &Finished, when: &str) -> Result<()> {
+    let errors = String::from_utf8_lossy(&run.stderr[run.stderr.len().saturating_sub(2000)..]);
+    match run.ending() {
+        Ending::Crashed(how) => bail!(
+            "{}",
+            format!("the command {how} {when}\n{errors}").trim_end()
+        ),
+        Ending::Wrong => bail!("the check rejects the command's answer {when}"),
+        _ => Ok(()),
+    }
+}
+
+impl Prepared {
+    /// Goes down level by level, so that what lies below an unused field needs no run.
+    async fn judge_all(&self, fields: &BTreeMap<Place, Field>) -> Result<Vec<Finding>> {
+        let progress = &self.sweep.progress;
+        progress.set_length(fields.len() as u64);
+        progress.set_message("breaking fields");
+        let mut levels: BTreeMap<usize, Vec<_>> = BTreeMap::new();
+        for field @ ((_, path), _) in fields {
+            let depth = path
+                .steps()
+                .iter()
+                .filter(|it| matches!(it, Step::Key(_)))
+                .count();
+            levels.entry(depth).or_default().push(field);
+        }
+        let mut findings: Vec<Finding> = Vec::new();
+        for level in levels.into_values() {
+            let above = &findings;
+            let judge = async |(place, field): (&Place, &Field)| {
+                let (tool, path) = place.clone();
+                let unused = above.iter().find(|it| {
+                    it.verdict == Dependence::Unaffected
+                        && it.tool == tool
+                        && path.is_within(&it.path)
+                });
+                let (verdict, how) = match unused {
+                    Some(parent) => (Dependence::Unaffected, format!("inside {}", parent.path)),
+                    None => self.judge(place, field).await?,
+                };
+                progress.inc(1);
+                anyhow::Ok(Finding {
+                    tool,
+                    path,
+                    verdict,
+                    how,
+                })
+            };
+            let judged = stream::iter(level)
+                .map(&judge)
+                .buffer_unordered(self.sweep.jobs);
+            let judged: Vec<_> = judged.try_collect().await?;
+            findings.extend(judged);
+        }
+        findings.sort_by(|a, b| (&a.tool, &a.path).cmp(&(&b.tool, &b.path)));
+        Ok(findings)
+    }
+
+    /// The worst that any way of breaking the field leads to.
+    async fn judge(&self, place: &Place, field: &Field) -> Result<(Dependence, String)> {
+        let mut worst = self
+            .try_with(place, Spec::at(Kind::Remove, &place.1), "removed")
+            .await?;
+        // Removing `false` shows nothing if the adapter's default is `false` too.
+        if let (Dependence::Unaffected, value @ Some(_)) = (worst.0, field.unlike_a_default()) {
+            let changed = Spec {
+                value,
+                ..Spec::at(Kind::Set, &place.1)
+            };
+            worst = match self.try_with(place, changed, "changed").await? {
+                (Dependence::Unaffected, _) => worst,
+                untested @ (Dependence::Untested, _) => untested,
+                _ => (
+                    Dependence::SilentlyWrong,
+                    "removed: a default took its place, though its value matters".into(),
+                ),
+            };
+        }
+        for &kind in &self.sweep.also {
+            if worst.0 != Dependence::SilentlyWrong {
+                let done = if kind == Kind::Null {
+                    "made null"
+                } else {
+                    "retyped"
+                };
+                let found = self.try_with(place, Spec::at(kind, &place.1), done).await?;
+                worst = if found.0 > worst.0 { found } else { worst };
+            }
+        }
+        Ok(worst)
+    }
+
+    async fn try_with(
+        &self,
+        (tool, _): &Place,
+        fault: Spec,
+        done: &str,
+    ) -> Result<(Dependence, String)> {
+        let has_time = self
+            .sweep
+            .budget
+            .is_none_or(|it| self.started.elapsed() < it);
+        let take_run = |runs| (runs < self.sweep.max_runs).then_some(runs + 1);
+        if !has_time || self.runs.fetch_update(Relaxed, Relaxed, take_run).is_err() {
+            return Ok((Dependence::Untested, "the budget ran out".into()));
+        }
+        let fault = fault
+            .try_into()
+            .map_err(|problem: String| anyhow!(problem))?;
+        let scenario = Scenario::on_tool(done.into(), tool, fault);
+        let (verdict, what) = self.compare(&self.sweep.rerun(&self.takes, vec![scenario]).await?);
+        Ok((verdict, format!("{done}: {what}")))
+    }
+
+    fn compare(&self, rerun: &Rerun) -> (Dependence, String) {
+        let change = match rerun.finished.ending() {
+            _ if !rerun.has_struck => {
+                return (Dependence::Untested, "the rerun never received it".into());
+            }
+            Ending::Crashed(how) => {
+                return (Dependence::FailedLoudly, format!("the command {how}"));
+            }
+            Ending::Wrong => "the check failed",
+            Ending::Survived if rerun.finished.stdout != self.clean.stdout => "the output changed",
+            _ if self.calls.as_ref().is_some_and(|it| *it != rerun.calls) => {
+                "its calls to tools changed"
+            }
+            _ => return (Dependence::Unaffected, "nothing changed".into()),
+        };
+        match complaints(&rerun.finished) > complaints(&self.clean) {
+            true => (
+                Dependence::FailedLoudly,
+                format!("{change}, with a complaint on standard error"),
+            ),
+            false => (
+                Dependence::SilentlyWrong,
+                format!("{change}, and nothing complained"),
+            ),
+        }
+    }
+}
+
+fn complaints(run: &Finished) -> usize {
+    static WORDS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)error|exception|warn|fail|invalid|missing|cannot|traceback")
+            .expect("a valid pattern")
+    });
+    WORDS.find_iter(&run.stderr).count()
+}

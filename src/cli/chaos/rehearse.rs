@@ -1,0 +1,92 @@
+//! `chaos rehearse`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Deserializer, Value, json};
+
+use super::project;
+use crate::chaos::rehearse::Rehearsal;
+use crate::cli::client::Remote;
+use crate::cli::{Exit, Outcome, output};
+use crate::config::read_text;
+use crate::fault::Schedule;
+use crate::incident::Event;
+use crate::server::chaos::to_rehearse;
+use crate::server::tools::Incident;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// An incident's id, or a file with its events from `replay --json` or a webhook
+    incident: String,
+    /// Write the scenario to this file, and not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// The tool's name where it is rehearsed, if that is another
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// The share of calls to change, from 0 to 1 [default: the incident's]
+    #[arg(long)]
+    share: Option<f64>,
+    #[command(flatten)]
+    remote: Remote,
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    ensure!(
+        args.share.is_none_or(|it| (0.0..=1.0).contains(&it)),
+        "--share is from 0 to 1, as in 0.5 for half of the calls"
+    );
+    let mut rehearsal = fetch(&args.remote, &args.incident).await?;
+    for scenario in &mut rehearsal.scenarios {
+        scenario.schedule = args.share.map_or(scenario.schedule, Schedule::random);
+        scenario.matches.tool_name = args.tool.clone().or(scenario.matches.tool_name.take());
+    }
+    let text = match args.json {
+        true => format!(
+            "{:#}\n",
+            json!({"version": 1, "scenarios": rehearsal.scenarios})
+        ),
+        false => rehearsal.yaml()?,
+    };
+    let Some(file) = &args.out else {
+        output::say(text.trim_end())?;
+        return Ok(Exit::Fine);
+    };
+    project::write(file, &text)?;
+    output::say(format!(
+        "wrote {0}\nNext: shapewatch chaos run --scenarios {0} -- YOUR AGENT'S COMMAND",
+        file.display()
+    ))?;
+    Ok(Exit::Fine)
+}
+
+pub async fn fetch(remote: &Remote, incident: &str) -> Result<Rehearsal> {
+    if incident.contains(['/', '.']) || Path::new(incident).is_file() {
+        let events = read(incident.as_ref()).with_context(|| format!("cannot read {incident}"))?;
+        let latest = events
+            .last()
+            .with_context(|| format!("{incident} holds no event"))?;
+        ensure!(
+            events.iter().all(|it| it.id == latest.id),
+            "{incident} holds several incidents\n  fix: keep the events of one"
+        );
+        return Rehearsal::of(to_rehearse(latest, &events));
+    }
+    let incident: Incident = remote.get(&["v1", "incidents", incident]).await?;
+    Rehearsal::of(to_rehearse(&incident.latest, &incident.events))
+}
+
+/// Events one after another, or in a list.
+fn read(file: &Path) -> Result<Vec<Event>> {
+    let mut events = Vec::new();
+    for value in Deserializer::from_str(&read_text(file)?).into_iter() {
+        match value? {
+            list @ Value::Array(_) => events.extend(serde_json::from_value::<Vec<_>>(list)?),
+            event => events.push(serde_json::from_value(event)?),
+        }
+    }
+    Ok(events)
+}

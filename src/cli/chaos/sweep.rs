@@ -1,0 +1,152 @@
+//! `chaos sweep`.
+
+use std::cmp::Reverse;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
+
+use super::run::Subject;
+use super::{interruption, project};
+use crate::chaos::sweep::{Finding, Sweep, Swept};
+use crate::chaos::{Dependence, FieldMap};
+use crate::cli::output::{self, BAD, DIM, GOOD, WARN, paint};
+use crate::cli::{Exit, Outcome};
+use crate::fault::Kind;
+use crate::junit::{self, Case, Problem};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Break each field in these ways too, besides removing it
+    #[arg(long, value_delimiter = ',', value_name = "WAYS")]
+    also: Vec<Way>,
+    /// How many runs at once [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// The most runs with a broken field
+    #[arg(long, value_name = "N", default_value_t = 200)]
+    max_runs: usize,
+    /// Start no run after this long, as in 5m
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    budget: Option<Duration>,
+    /// Where to write a probe for the fields that matter
+    #[arg(
+        long,
+        value_name = "FILE",
+        default_value = ".agentbreak/sweep-probes.yaml"
+    )]
+    probe: PathBuf,
+    #[command(flatten)]
+    subject: Subject,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Way {
+    Null,
+    Retype,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let subject = &args.subject;
+    let style = ProgressStyle::with_template("{spinner} {msg} {bar:30} {pos}/{len} {elapsed}")?;
+    let progress = ProgressBar::new(0).with_style(style);
+    progress.enable_steady_tick(Duration::from_millis(120));
+    let kind = |way: &Way| match way {
+        Way::Null => Kind::Null,
+        Way::Retype => Kind::Retype,
+    };
+    let sweep = Sweep {
+        setup: subject.setup()?.into(),
+        agent: subject.agent(),
+        also: args.also.iter().map(kind).collect(),
+        jobs: args
+            .jobs
+            .or(std::thread::available_parallelism().ok())
+            .map_or(1, NonZeroUsize::get),
+        max_runs: args.max_runs,
+        budget: args.budget,
+        progress: progress.clone(),
+    };
+    let swept = tokio::select! {
+        biased;
+        () = interruption()? => bail!("interrupted"),
+        swept = sweep.run() => swept,
+    };
+    progress.finish_and_clear();
+    let Swept { map, probes } = swept?;
+    let probe = probes
+        .map(|yaml| project::write(&args.probe, &yaml).map(|()| &args.probe))
+        .transpose()?;
+    match subject.json {
+        true => output::json(&json!({"runs": map.runs, "fields": map.fields, "probe": probe}))?,
+        false => show(&map, probe)?,
+    }
+    if let Some(file) = &subject.junit {
+        junit::write(
+            file,
+            "shapewatch sweep",
+            &map.fields.iter().map(case).collect::<Vec<_>>(),
+        )?;
+    }
+    let (silent, untested) = (
+        map.count(Dependence::SilentlyWrong),
+        map.count(Dependence::Untested),
+    );
+    subject.publish(None, None, Some(map)).await?;
+    ensure!(
+        silent > 0 || untested == 0,
+        "fields left untested: {untested}\n  fix: raise --max-runs or --budget"
+    );
+    Ok(Exit::finding_if(silent > 0))
+}
+
+fn show(map: &FieldMap, probe: Option<&PathBuf>) -> std::io::Result<()> {
+    let mut fields: Vec<_> = map.fields.iter().collect();
+    fields.sort_by_key(|it| Reverse(it.verdict));
+    let row = |it: &Finding| {
+        let style = match it.verdict {
+            Dependence::SilentlyWrong => BAD,
+            Dependence::FailedLoudly => GOOD,
+            Dependence::Unaffected => DIM,
+            Dependence::Untested => WARN,
+        };
+        [
+            paint(style, it.verdict),
+            it.tool.escape_debug().to_string(),
+            it.path.to_string(),
+            it.how.clone(),
+        ]
+    };
+    output::table(
+        ["VERDICT", "TOOL", "FIELD", "HOW"],
+        fields.into_iter().map(row),
+    )?;
+    let (silent, all) = (map.count(Dependence::SilentlyWrong), map.fields.len());
+    output::say(format!(
+        "\nSilently wrong on {silent} of {all} fields, in {} runs.",
+        map.runs
+    ))?;
+    probe.map_or(Ok(()), |it| {
+        output::say(format!(
+            "A probe for the fields that matter is in {}",
+            it.display()
+        ))
+    })
+}
+
+fn case(field: &Finding) -> Case {
+    let problem = match field.verdict {
+        Dependence::SilentlyWrong => Some(Problem::Failure),
+        Dependence::Untested => Some(Problem::Error),
+        _ => None,
+    };
+    Case {
+        name: field.path.to_string(),
+        class: field.tool.clone(),
+        seconds: 0.0,
+        problem: problem.map(|it| (it, vec![format!("{}: {}", field.verdict, field.how)])),
+    }
+}
