@@ -39,7 +39,7 @@ impl Tone {
     }
 
     pub fn badge(self, label: impl Render) -> Markup {
-        html! { span.badge.(self.class()) { span aria-hidden="true" { (self.sign()) } (label) } }
+        html! { span.badge.(self.class()) { span aria-hidden="true" { (self.sign()) } span { (label) } } }
     }
 
     /// A badge without its background, for tables and sentences.

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 
 use super::Dossier;
 use crate::alert::Silence;
-use crate::incident::EventKind;
+use crate::incident::{EventKind, ProbeOutcome};
 use crate::server::dashboard::form::{Done, Form, button, confirmed};
 use crate::server::dashboard::parts::{Tone, card, notice, prose, tool_link, when};
 use crate::server::decisions::Accept;
@@ -145,8 +145,10 @@ impl Dossier {
             }
             @if let (Some(probe), true) = (self.failing_probes().next(), self.latest.changes.is_empty()) {
                 (notice(Tone::Warn, html! {
-                    "It stays open until probe " b { (probe.name) } " passes. If the tool is right, edit the probe in "
-                    code { "probes/" } ": " code { "any_of" } " lets both shapes pass."
+                    "It stays open until probe " b { (probe.name) } " passes."
+                    @if probe.outcome == ProbeOutcome::Failed {
+                        " If the tool is right, edit the probe. With " code { "any_of" } " both shapes pass."
+                    }
                 }))
             }
         }

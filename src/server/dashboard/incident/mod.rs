@@ -65,9 +65,10 @@ async fn show(State(daemon): State<Daemon>, Path(id): Path<String>) -> Shown {
             (notice(Tone::Good, html! { "Resolved " (when(event.at)) ": " (prose(why)) }))
         }
         dl.stats #answers { (dossier.since()) (dossier.reach()) (dossier.confirmation()) (dossier.status()) }
-        div.columns #change { (dossier.changes()) div.stack { (dossier.actions()) (dossier.deliveries()) } }
-        (dossier.chart())
-        div.columns #history { (dossier.history()) (dossier.callers()) }
+        div.columns.mixed #details {
+            div.stack { (dossier.changes()) (dossier.chart()) div #history { (dossier.history()) } }
+            div.stack { (dossier.actions()) div #delivery { (dossier.deliveries()) } (dossier.callers()) }
+        }
     };
     Ok(Page::new(
         format!("{}: {}", capitalized(&state), event.tool),
@@ -231,7 +232,7 @@ impl Dossier {
                         }
                     }
                 }
-                @if drift.changes.is_empty() { p.muted { "Only a probe saw this: real traffic showed no change." } }
+                @if drift.changes.is_empty() { p.muted { "Only a probe has seen this so far." } }
                 @if !drift.diff.is_empty() {
                     (parts::diff(&drift.diff))
                     p.muted { small {

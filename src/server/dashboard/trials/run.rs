@@ -44,7 +44,7 @@ async fn show(State(daemon): State<Daemon>, Path(id): Path<i64>) -> Shown {
         }
         @if is_running { progress max=(run.planned) value=(run.scored + run.errors) aria-label="Cases done" {} }
         @if let Some(why) = &run.stopped { (notice(Tone::Warn, html! { "It ended early: " (why) })) }
-        @if !wanting.is_empty() { (notice(tone, html! { "For green it lacks: " (wanting.join("; ")) "." })) }
+        @if !wanting.is_empty() { (notice(tone, html! { "Green needs  " (wanting.join(", and ")) "." })) }
         dl.stats #scores { @if let Some(scores) = &run.scores { (figures(scores)) } (effort(&run)) }
         @if !cases.is_empty() { div #grid { (grid(id, &cases)) } }
     };

@@ -125,7 +125,7 @@ fn model(given: &Form, role: &str) -> Markup {
             }
             (input(given, &name("model"), "Model", ""))
             label { "API key" input type="password" name=(name("key")) autocomplete="off"; }
-            (input(given, &name("url"), "Base URL", "only for a server of your own"))
+            (input(given, &name("url"), "Base URL", "optional"))
         }
     }
 }
