@@ -12,7 +12,8 @@ use crate::time::{DAY, HOUR, MINUTE, SECOND, Timestamp};
 const COLUMNS: u32 = 56;
 const FEWEST_COLUMNS: u32 = 12;
 /// Column widths in seconds, each a round number.
-const STEPS: [u32; 18] = [1, 2, 5, 10, 15, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 10_800, 14_400, 21_600,
+const STEPS: [u32; 18] = [
+    1, 2, 5, 10, 15, 30, 60, 120, 180, 300, 600, 900, 1800, 3600, 7200, 10_800, 14_400, 21_600,
 ];
 
 /// A stretch of time, in columns of equal width.
@@ -230,7 +231,13 @@ impl Chart {
 /// Values as a strip that fits in a table's row, the latest on the right. `top` is its full height.
 pub fn sparkline(values: &[u64], top: u64, label: &str) -> Markup {
     let width = 4 * values.len().max(8);
-    let bar = |(age, &value): (usize, &u64)| format!("M{} 20v-{}", width - 2 - age * 4, 1 + (value * 19).div_ceil(top.max(1)));
+    let bar = |(age, &value): (usize, &u64)| {
+        format!(
+            "M{} 20v-{}",
+            width - 2 - age * 4,
+            1 + (value * 19).div_ceil(top.max(1))
+        )
+    };
     html! {
         svg.spark viewBox={ "0 0 " (width) " 20" } preserveAspectRatio="none" role="img" aria-label=(label) {
             path d=(values.iter().rev().enumerate().map(bar).collect::<String>()) {}

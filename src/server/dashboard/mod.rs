@@ -2,6 +2,7 @@
 //!
 //! Links are relative to the dashboard's root, so that a reverse proxy may put it under any path.
 
+mod chaos;
 mod chart;
 mod form;
 mod frame;
@@ -37,6 +38,7 @@ pub fn routes(api: Api) -> Api {
         .merge(overview::routes())
         .merge(incident::routes())
         .merge(tool::routes())
+        .merge(chaos::routes())
         .merge(trials::routes());
     api.pages(pages.route_layer(from_fn(frame::wrap)))
 }

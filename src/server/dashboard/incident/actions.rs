@@ -9,7 +9,9 @@ use maud::{Markup, html};
 
 use super::Dossier;
 use crate::alert::Silence;
+use crate::chaos::rehearse::Rehearsal;
 use crate::incident::{EventKind, ProbeOutcome};
+use crate::server::chaos::to_rehearse;
 use crate::server::dashboard::form::{Done, Form, button, confirmed};
 use crate::server::dashboard::parts::{Tone, card, notice, prose, tool_link, when};
 use crate::server::decisions::Accept;
@@ -122,7 +124,11 @@ impl Dossier {
                     }
                     @if self.is_open() && !event.changes.is_empty() {
                         (step("accept", self.accept_control(), "If it is intended, and your agents cope with it."))
-                    }
+                }
+                @if Rehearsal::of(to_rehearse(event, &self.events)).is_ok() {
+                    @let download = html! { a.button href={ "v1/incidents/" (event.id) "/scenario" } download { "Download the scenario" } };
+                    (step("rehearse", download, "Prove a fix: it injects this same change in staging."))
+                }
                 }
             },
         )
@@ -141,7 +147,7 @@ impl Dossier {
                     a href=(tool) { "the tool's page" } "."
                 }))
             } @else if !self.is_open() {
-                p { "Nothing: it is over." }
+                p { "It is over." }
             }
             @if let (Some(probe), true) = (self.failing_probes().next(), self.latest.changes.is_empty()) {
                 (notice(Tone::Warn, html! {

@@ -121,7 +121,9 @@ fn score_history(runs: &[Kept<Summary>]) -> Markup {
             .or_default()
             .extend(run.scores.iter().map(|scores| scores.health));
     }
-    card("Health in each run", html! {
+    card(
+        "Health in each run",
+        html! {
             @if by_subject.is_empty() { p.muted { "Each model's finished runs appear here, also those of " code { "shapewatch trial run" } " in the daemon's folder." } }
             ul.list {
                 @for (subject, healths) in by_subject {
