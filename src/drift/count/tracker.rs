@@ -5,12 +5,12 @@ use foldhash::HashMap;
 use super::format::text_kind;
 use super::novelty::{Novelty, Surprise, UNUSUAL_UNTIL};
 use super::pace::Pace;
-use super::pending::Pending;
+use super::pending::{Pending, period_of};
 use super::sample::{KeyedHash, Sampler, quick_hash};
 use crate::drift::Observation;
 use crate::drift::tally::{FeatureId, Features, Mark, Position, Span, Tallies, Variant, Witness};
 use crate::shape::{ROOT, Rules, Shape, Walker};
-use crate::time::{HOUR, MINUTE, SECOND, Timestamp};
+use crate::time::{SECOND, Timestamp};
 
 /// The outcomes that are remembered as soon as they appear. Later ones must appear twice, so a
 /// tool whose every response differs never pays for a fingerprint.
@@ -19,6 +19,8 @@ const MAX_OUTCOMES: usize = 256;
 const MAX_REQUEST_KINDS: usize = 64;
 const MAX_PENDING_WITNESSES: usize = 256;
 const MAX_PENDING_REQUESTS: usize = 1024;
+/// In one period of one take. A tool whose every response is new would open a span for each.
+const MAX_UNUSUAL_STARTS: u32 = 128;
 const LONGEST_LABEL: usize = 128;
 
 /// What became of a call.
@@ -63,6 +65,7 @@ pub struct Tracker {
     /// The current call's features, other than those of a remembered outcome.
     extras: Vec<FeatureId>,
     span_period: std::ops::Range<Timestamp>,
+    unusual_starts: u32,
     calls: u64,
     takes: u64,
     last_call: (u64, Option<u64>),
@@ -102,6 +105,7 @@ impl Tracker {
             request_kinds: HashMap::default(),
             extras: Vec::new(),
             span_period: Timestamp::default()..Timestamp::default(),
+            unusual_starts: 0,
             calls: 0,
             takes: 1,
             last_call: (0, None),
@@ -324,10 +328,15 @@ impl Tracker {
         starts_unusual: bool,
         latency_ms: Option<f64>,
     ) {
-        if starts_unusual || !self.span_period.contains(&at) {
+        let is_new_period = !self.span_period.contains(&at);
+        if is_new_period || (starts_unusual && self.unusual_starts < MAX_UNUSUAL_STARTS) {
+            self.unusual_starts = if is_new_period {
+                0
+            } else {
+                self.unusual_starts + 1
+            };
             self.close_span();
-            // A backfilled call is summed as coarsely as it would be by now.
-            let period = if at + 2 * HOUR < now { HOUR } else { MINUTE };
+            let period = period_of(at, now);
             self.span_period = at.floor(period)..at.floor(period) + period;
         }
         let start = Position { at, serial: 0 };
@@ -421,6 +430,7 @@ impl Tracker {
     pub fn take(&mut self) -> Option<Tallies> {
         self.close_span();
         self.takes += 1;
+        self.unusual_starts = 0;
         let counted = !self.pending.tallies.spans.is_empty();
         counted.then(|| self.pending.take(self.walker.tree(), &self.features))
     }

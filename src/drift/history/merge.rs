@@ -30,27 +30,25 @@ impl History {
                     dense[id as usize] = dense[id as usize].saturating_add(count);
                 }
             }
-            self.insert(Span {
+            self.push(Span {
                 counts: Counts::from_dense(&dense),
                 latencies: span.latencies.clone(),
                 ..*span
             });
             dense.fill(0);
         }
+        self.spans.sort_by_key(|span| span.start);
         self.merge_details(tallies, &ids);
         self.translation = Some((Arc::clone(&tallies.dictionary), ids));
     }
 
-    fn insert(&mut self, mut span: Span) {
+    fn push(&mut self, mut span: Span) {
         if span.start.serial == 0 {
             span.start.serial = self.last_serial + 1;
         }
         self.last_serial = self.last_serial.max(span.start.serial);
         span.counts.add_to(&mut self.total);
-        let place = self
-            .spans
-            .partition_point(|earlier| earlier.start < span.start);
-        self.spans.insert(place, span);
+        self.spans.push(span);
     }
 
     fn merge_details(&mut self, tallies: &Tallies, ids: &[FeatureId]) {
