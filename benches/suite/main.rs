@@ -2,9 +2,12 @@
 //!
 //! `cargo bench` runs every part, and `cargo bench -- replay proxy` only those.
 
+mod daemon;
 mod measure;
+mod post;
 mod replay;
 mod responses;
+mod scale;
 
 use std::process::ExitCode;
 
@@ -14,7 +17,12 @@ use measure::Row;
 
 type Part = fn() -> Result<Vec<Row>>;
 
-const PARTS: &[(&str, Part)] = &[("replay", replay::rows)];
+const PARTS: &[(&str, Part)] = &[
+    ("replay", replay::rows),
+    ("post", post::rows),
+    ("idle", scale::idle),
+    ("scale", scale::thousand_tools),
+];
 
 fn main() -> ExitCode {
     let wanted: Vec<_> = std::env::args()

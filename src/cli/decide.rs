@@ -1,10 +1,12 @@
 //! `accept` and `retire`: the two ends of a migration.
 
+use std::fmt::Display;
 use std::io;
 
 use super::client::{Person, Remote};
 use super::output::{self, BOLD, WARN, count, paint, say};
 use super::{Exit, Outcome};
+use crate::drift::Change;
 use crate::incident::{Event, ProbeOutcome};
 use crate::server::decisions::{self, Receipt};
 use crate::shape::Path;
@@ -119,34 +121,37 @@ impl Target {
                 BOLD,
                 format_args!("{verb} {number} of {tool} ({env}):"),
             ))?;
-            changes
-                .iter()
-                .try_for_each(|change| say(format_args!("  • {change}")))?;
+            list(&changes)?;
             say(effect)?;
-            open.as_ref().map(still_open).transpose()?;
+            let reasons = open.map(|incident| other_reasons(&incident, &changes));
+            if let Some(reasons) = reasons.filter(|reasons| !reasons.is_empty()) {
+                say(paint(WARN, "\nThe incident stays open:"))?;
+                list(&reasons)?;
+            }
             Ok(Exit::Fine)
         })
     }
 }
 
-fn still_open(incident: &Event) -> io::Result<()> {
-    say(format_args!(
-        "\n{}",
-        paint(WARN, "The tool has an open incident:")
-    ))?;
-    let changes = incident.changes.iter().map(ToString::to_string);
-    let failing = incident
-        .probes
+/// What would keep an incident open even without the `decided` changes.
+fn other_reasons(incident: &Event, decided: &[Change]) -> Vec<String> {
+    let changes = incident
+        .changes
         .iter()
-        .filter(|probe| probe.outcome != ProbeOutcome::Passed);
-    let failing = failing.map(|probe| match probe.outcome {
-        ProbeOutcome::Failed => format!(
-            "the probe {} fails: list both variants under its `any_of`",
-            probe.name
-        ),
-        _ => format!("the probe {} gets no answer", probe.name),
+        .filter(|change| !decided.contains(change));
+    let probes = incident.probes.iter().filter_map(|probe| {
+        let trouble = match probe.outcome {
+            ProbeOutcome::Passed => return None,
+            ProbeOutcome::Failed => "fails: list both variants under its `any_of`",
+            ProbeOutcome::Unreachable => "gets no answer",
+        };
+        Some(format!("the probe {} {trouble}", probe.name))
     });
-    changes
-        .chain(failing)
-        .try_for_each(|reason| say(format_args!("  • {reason}")))
+    changes.map(Change::to_string).chain(probes).collect()
+}
+
+fn list(items: &[impl Display]) -> io::Result<()> {
+    items
+        .iter()
+        .try_for_each(|item| say(format_args!("  • {item}")))
 }

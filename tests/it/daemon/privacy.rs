@@ -1,0 +1,146 @@
+//! Values and secrets are planted everywhere that they come in, and looked for wherever anything goes out.
+
+use super::*;
+use crate::support::{Mailbox, client};
+
+/// Every planted value holds this, in one case or another.
+const MARKER: &str = "zqxmarker";
+const NUMBER: &str = "987654321";
+
+fn planted() -> Value {
+    let n = fastrand::u32(..);
+    json!({
+        "sku": format!("{MARKER}-{n}"),
+        "state": MARKER,
+        "quantity": NUMBER.parse::<u32>().unwrap(),
+        "owners": {format!("{MARKER}{n}@example.com"): {"note": MARKER}},
+        "inner": json!({"note": MARKER}).to_string(),
+    })
+}
+
+#[tokio::test]
+async fn no_value_or_secret_comes_out_anywhere() {
+    let folder = Folder::new()
+        .env("SECRET", &format!("{MARKER}-secret"))
+        .env("SHAPEWATCH_LOG", "shapewatch=trace");
+    let (api, hook, mailbox) = (
+        api_answering(planted).await,
+        Receiver::start().await,
+        Mailbox::start().await,
+    );
+    let dead = Receiver::start().await;
+    dead.answer(|_| http::StatusCode::BAD_GATEWAY);
+    let definitions = [
+        (
+            "probes/p.yaml",
+            json!({
+                "name": "p", "tool": TOOL, "every": "1h",
+                "http": {"url": format!("{}/?key=${{SECRET}}", api.url), "headers": {"Authorization": "Bearer ${SECRET}"}},
+                "expect": {"fields": {"$.state": {"equals": "ok"}, "$.quantity": {"max": 5}, "$.owners.*.note": "number"}},
+            }),
+        ),
+        (
+            "alerts/a.yaml",
+            json!([
+                {"name": "hook", "min_severity": "info", "webhook": {"url": hook.url}},
+                {"name": "dead", "slack": {"url": format!("{}/${{SECRET}}", dead.url)}},
+                {"name": "mail", "email": {"smtp": mailbox.url, "from": "a@example.com", "to": ["b@example.com"]}},
+            ]),
+        ),
+    ];
+    for (name, definition) in definitions {
+        folder.write(name, definition.to_string());
+    }
+    let mut daemon = folder
+        .serve(&["--proxy", &format!("127.0.0.1:0={}", api.url)])
+        .await;
+    let proxy = daemon.proxy_url().await;
+    let proxied = format!("{proxy}/users/{MARKER}@example.com/orders/{NUMBER}?token={MARKER}");
+    client()
+        .get(proxied)
+        .bearer_auth(MARKER)
+        .send()
+        .await
+        .unwrap()
+        .text()
+        .await
+        .unwrap();
+
+    let mut all = history(TOOL);
+    for call in &mut all {
+        call["body"] = planted();
+        (call["request"], call["request_kind"]) = (json!(MARKER), json!(MARKER));
+    }
+    all.extend(calls(
+        20,
+        || json!({"data": planted(), "state": MARKER.to_uppercase()}),
+    ));
+    all.push(json!({"tool": TOOL, "error": format!("no such user {MARKER}")}));
+    all.push(json!({"tool": TOOL, "text": format!("<html>{MARKER}")}));
+    daemon.send(all).await;
+    let id = daemon.incident("critical").await["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    dead.received(1).await;
+
+    let mut outputs = Vec::new();
+    let pages = format!(
+        "/ /incidents/{id} /tools?name={TOOL} /metrics /v1/status /v1/alerts /v1/baselines /v1/tools /v1/tools/{TOOL} /v1/incidents/{id}"
+    );
+    for path in pages.split(' ') {
+        outputs.push((path.to_owned(), daemon.text(path).await));
+    }
+    crate::support::wait_until("the critical alert", async || {
+        hook.requests()
+            .iter()
+            .any(|it| it.json()["severity"] == "critical")
+    })
+    .await;
+    outputs.extend(
+        hook.requests()
+            .iter()
+            .map(|it| ("webhook".into(), it.json().to_string())),
+    );
+    let mails = mailbox.received(1).await;
+    outputs.extend(
+        mails
+            .iter()
+            .map(|it| ("mail".into(), it.part("text/plain") + &it.part("text/html"))),
+    );
+    outputs.push(("store".into(), stored(&folder)));
+    outputs.push(("log".into(), daemon.stop().await));
+    outputs.push(("store at rest".into(), stored(&folder)));
+
+    for (name, text) in outputs {
+        let is_known = [TOOL, "dead"].iter().any(|word| text.contains(word));
+        assert!(is_known, "{name} does not show what was planted");
+        for secret in [MARKER, NUMBER] {
+            let found = text
+                .lines()
+                .find(|line| line.to_lowercase().contains(secret));
+            assert_eq!(found, None, "in {name}");
+        }
+    }
+}
+
+/// Every byte of the store.
+fn stored(folder: &Folder) -> String {
+    let bytes: Vec<u8> = match folder.database() {
+        Some(url) => {
+            let mut dump = std::process::Command::new("pg_dump");
+            dump.arg(url)
+                .env("PGOPTIONS", "-c bytea_output=escape")
+                .output()
+                .unwrap()
+                .stdout
+        }
+        None => {
+            let files = folder.path().join(".shapewatch").read_dir().unwrap();
+            files
+                .flat_map(|file| std::fs::read(file.unwrap().path()).unwrap())
+                .collect()
+        }
+    };
+    String::from_utf8_lossy(&bytes).into()
+}
