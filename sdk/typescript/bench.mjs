@@ -1,4 +1,5 @@
 // What `watch` costs its caller, beside JSON.stringify of the same result. Run: npm run bench
+// Times are CPU time, without that of delivery.
 
 import { fork } from "node:child_process";
 import { once } from "node:events";
@@ -19,9 +20,10 @@ const page = (length) => ({ items: Array.from({ length }, (_, n) => item(n)), ne
 const median = (values) => values.sort((a, b) => a - b)[values.length >> 1];
 
 function microseconds(calls, work) {
-  const started = performance.now();
+  const started = process.cpuUsage();
   for (let n = 0; n < calls; n++) work("A-104");
-  return ((performance.now() - started) * 1000) / calls;
+  const { user, system } = process.cpuUsage(started);
+  return (user + system) / calls;
 }
 
 async function measure(result) {
