@@ -108,8 +108,16 @@ fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     if scheme.eq_ignore_ascii_case("bearer") {
         return Some(rest.trim().into());
     }
-    let pair = BASE64_STANDARD.decode(rest.trim()).ok()?;
-    Some(pair[memchr::memchr(b':', &pair)? + 1..].into())
+    login(headers).map(|(_, password)| password.into())
+}
+
+/// The name and the password that a browser asked its user for.
+pub(super) fn login(headers: &HeaderMap) -> Option<(String, String)> {
+    let (_, encoded) = text(headers, header::AUTHORIZATION)?.split_once(' ')?;
+    let pair = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+    let pair = String::from_utf8_lossy(&pair);
+    let (name, password) = pair.split_once(':')?;
+    Some((name.into(), password.into()))
 }
 
 fn text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {

@@ -206,6 +206,8 @@ impl Monitor {
                     .filter_map(|symptom| Gauge::of(history, symptom)),
             );
         }
+        // Failed calls have a count of their own.
+        gauges.retain(|gauge| gauge.sign != Sign::Failing);
         let changed = Changed::new(history, gauges);
         let slice = |span: &Span| Slice {
             from: span.start.at,

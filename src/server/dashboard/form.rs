@@ -7,13 +7,10 @@ use std::str::FromStr;
 
 use axum::extract::{FromRequest, Request};
 use axum::response::Redirect;
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use http::{HeaderMap, header};
 use maud::{Markup, html};
 
 use super::frame::Refusal;
-use crate::server::ApiError;
+use crate::server::{ApiError, access};
 
 /// What the handler of a form returns: the page that shows the result.
 pub type Done = Result<Redirect, Refusal>;
@@ -29,23 +26,15 @@ impl<S: Send + Sync> FromRequest<S> for Form {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Refusal> {
-        let by = login_name(request.headers()).or(Some("dashboard".into()));
+        let name = access::login(request.headers()).map(|(name, _)| name);
+        let by = name
+            .filter(|name| !name.is_empty())
+            .or(Some("dashboard".into()));
         match axum::Form::from_request(request, state).await {
             Ok(axum::Form(fields)) => Ok(Self { fields, by }),
             Err(refusal) => Err(ApiError::new(refusal.status(), refusal.body_text()).into()),
         }
     }
-}
-
-/// The name that a browser asked its user for, along with the token.
-fn login_name(headers: &HeaderMap) -> Option<String> {
-    let encoded = headers
-        .get(header::AUTHORIZATION)?
-        .to_str()
-        .ok()?
-        .strip_prefix("Basic ")?;
-    let pair = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-    Some(pair.split_once(':')?.0.to_owned()).filter(|name| !name.is_empty())
 }
 
 impl Form {

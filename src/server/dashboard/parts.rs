@@ -8,6 +8,8 @@ use crate::clock;
 use crate::incident::{Event, EventKind, ProbeOutcome, Severity, ToolState, ToolSummary};
 use crate::time::{MINUTE, Timestamp};
 
+const UNFOLDED_LINES: usize = 24;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
     Good,
@@ -151,15 +153,23 @@ pub fn capitalized(text: &str) -> String {
         .collect()
 }
 
+/// A long one is folded, so that it pushes nothing else out of sight.
 pub fn diff(lines: &[String]) -> Markup {
-    html! {
-        div.diff {
-            @for line in lines {
-                @if let Some(rest) = line.strip_prefix('-') { del { b { "−" } (rest) } }
-                @else if let Some(rest) = line.strip_prefix('+') { ins { b { "+" } (rest) } }
-                @else { span { (line) } }
+    let block = |lines: &[String]| {
+        html! {
+            div.diff {
+                @for line in lines {
+                    @if let Some(rest) = line.strip_prefix('-') { del { b { "−" } (rest) } }
+                    @else if let Some(rest) = line.strip_prefix('+') { ins { b { "+" } (rest) } }
+                    @else { span { (line) } }
+                }
             }
         }
+    };
+    let (first, rest) = lines.split_at(lines.len().min(UNFOLDED_LINES));
+    html! {
+        (block(first))
+        @if !rest.is_empty() { details { summary { (counted(rest.len() as u64, "more line")) } (block(rest)) } }
     }
 }
 

@@ -24,7 +24,6 @@ use crate::store::probes::{self, Stretch};
 const MOST_FIELDS: usize = 1000;
 const MOST_VARIANTS: usize = 12;
 const MOST_STRETCHES: usize = 20;
-const MOST_DIFF_LINES: usize = 40;
 
 pub fn routes() -> Router<Daemon> {
     Router::new()
@@ -190,7 +189,7 @@ fn variants(tool: &ToolDetail) -> Markup {
                 @if !shape.diff.is_empty() {
                     details {
                         summary { (counted(shape.diff.len() as u64, "difference")) " from the commonest" }
-                        (parts::diff(&shape.diff[..shape.diff.len().min(MOST_DIFF_LINES)]))
+                        (parts::diff(&shape.diff))
                     }
                 }
                 (confirmed("Retire", html! {

@@ -115,7 +115,7 @@ impl Dossier {
             "What to do",
             html! {
                 (self.advice())
-                ul.steps {
+                ul.steps #steps {
                     @if self.is_open() {
                         (step("ack", self.ack_control(), "Say that you are on it. Reminders stop until it gets worse."))
                     }

@@ -269,7 +269,7 @@ fn evidence(change: &Change) -> Markup {
         @if !change.breaking { " " span.chip { "harmless" } }
         @if let Some(seen) = change.evidence {
             small {
-                "in " (count(seen.since.count)) " of " (count(seen.since.of)) " since, against "
+                (count(seen.since.count)) " of " (counted(seen.since.of, "call")) " since it began; "
                 (count(seen.before.count)) " of " (count(seen.before.of)) " before"
             }
         }
