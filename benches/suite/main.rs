@@ -5,6 +5,7 @@
 mod daemon;
 mod measure;
 mod post;
+mod probes;
 mod replay;
 mod responses;
 mod scale;
@@ -19,6 +20,7 @@ type Part = fn() -> Result<Vec<Row>>;
 
 const PARTS: &[(&str, Part)] = &[
     ("replay", replay::rows),
+    ("probes", probes::rows),
     ("post", post::rows),
     ("idle", scale::idle),
     ("scale", scale::thousand_tools),

@@ -11,6 +11,8 @@ permissions: {contents: read}
 jobs:
   contracts:
     runs-on: ubuntu-latest
+    env:
+      INVENTORY_URL: ${{ vars.INVENTORY_URL }}
     steps:
       - uses: actions/checkout@v4
 
@@ -27,14 +29,17 @@ jobs:
 
       - name: The tools keep their contracts
         env:
-          INVENTORY_URL: ${{ vars.INVENTORY_URL }}
           INVENTORY_TOKEN: ${{ secrets.INVENTORY_TOKEN }}
         run: shapewatch probe run --junit probes.xml
 
       # Uses the faults in .agentbreak/, which `shapewatch chaos init` writes.
       - name: The agent copes when they break them
         if: github.event_name == 'pull_request'
-        run: shapewatch chaos run --seed 1 --min-score 80 --junit chaos.xml --check ./check-answer -- ./run-agent
+        env:
+          INVENTORY_TOKEN: ${{ secrets.INVENTORY_TOKEN }}
+        run: >-
+          shapewatch chaos run --seed 1 --min-score 80 --junit chaos.xml
+          --upstream-env INVENTORY_URL --check ./check-answer -- ./run-agent
 
       - if: always()
         uses: actions/upload-artifact@v4

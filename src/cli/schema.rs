@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::output::{self, say};
 use super::{Exit, Outcome};
+use crate::chaos::files::{Application, ScenarioFile};
 use crate::config::daemon::DaemonFile;
 use crate::drift::Contract;
 use crate::{alert, probe, trial};
@@ -35,10 +36,12 @@ enum Kind {
     Alerts,
     /// baselines/*.yaml
     Baselines,
-    /// The tools and tasks of `trial run`
-    Trial,
+    /// .agentbreak/application.yaml
+    Application,
     /// .agentbreak/scenarios.yaml
     Scenarios,
+    /// The tools and tasks of `trial run`
+    Trial,
 }
 
 impl Kind {
@@ -48,8 +51,9 @@ impl Kind {
             Self::Probes => schema::<OneOrList<probe::Definition>>(),
             Self::Alerts => schema::<OneOrList<alert::Definition>>(),
             Self::Baselines => schema::<OneOrList<Contract>>(),
+            Self::Application => schema::<Application>(),
+            Self::Scenarios => schema::<ScenarioFile>(),
             Self::Trial => schema::<trial::Suite>(),
-            Self::Scenarios => schema::<crate::chaos::files::ScenarioFile>(),
         }
     }
 }

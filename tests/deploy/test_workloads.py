@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 from urllib.request import Request, urlopen
+from xml.etree import ElementTree
 
 import pytest
 import yaml
@@ -126,3 +127,35 @@ def test_the_systemd_unit(serve, tmp_path):
     assert unit.name not in run("systemd-analyze", "verify", unit)
     run("systemd-analyze", "security", "--offline=true", "--threshold=15", unit)
     serve(re.search("ExecStart=(.*)", text)[1].split()[1:])
+
+
+def test_the_ci_example(start, tmp_path, monkeypatch):
+    item = '{"sku": "A-104", "available": true, "quantity": 3}'
+    files = {
+        "items/PROBE-1": item,
+        "items/A-104": item,
+        "run-agent": f"#!/bin/sh\npython3 {shlex.quote(str(ROOT / 'examples/inventory_agent.py'))}",
+        "check-answer": "#!/bin/sh\ngrep -q 'in stock'",
+        "probes/inventory.yaml": (ROOT / "probes/inventory.yaml").read_text(),
+        ".agentbreak/scenarios.yaml": """
+            scenarios:
+              - name: refusal
+                target: tool
+                fault: {kind: http_error, status_code: 503}
+                schedule: {mode: periodic, every: 2, length: 1}""",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    host, port = free_address().split(":")
+    start("python3", "-m", "http.server", "--bind", host, port, cwd=tmp_path)
+    wait_for("the API", lambda: urlopen(f"http://{host}:{port}").read())
+    monkeypatch.setenv("INVENTORY_URL", f"http://{host}:{port}")
+
+    workflow = yaml.safe_load((ROOT / "deploy/ci/github-actions.yaml").read_text())
+    for step in workflow["jobs"]["contracts"]["steps"]:
+        if step.get("run", "").startswith("shapewatch"):
+            run("sh", "-c", step["run"], cwd=tmp_path)
+    for report in ["probes.xml", "chaos.xml"]:
+        assert ElementTree.parse(tmp_path / report).getroot().get("failures") == "0"

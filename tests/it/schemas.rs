@@ -37,6 +37,11 @@ async fn each_schema_accepts_a_sound_file_and_refuses_a_mistake() {
             include_str!("../../src/trial/builtin/tasks.yaml"),
             "task: []",
         ),
+        (
+            "application",
+            include_str!("../../src/cli/chaos/application.yaml"),
+            "llm: {mode: fake}",
+        ),
     ];
     let folder = Folder::new();
     folder.run(&["schema", "--out", "schemas"]).await.exits(0);
