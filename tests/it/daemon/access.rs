@@ -18,6 +18,7 @@ async fn the_send_token_only_sends_and_every_other_route_needs_the_admin_token()
         "/v1/calls",
         "/v1/tools/{tool}/calls",
         "/v1/traces",
+        "/v1/chaos/calls",
         "/metrics",
     ];
     let document = shapewatch::server::api().document();
