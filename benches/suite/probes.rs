@@ -1,6 +1,5 @@
 //! How late a daemon's probes start, when a thousand are due in the same instant.
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -9,10 +8,10 @@ use serde_json::json;
 use shapewatch::clock;
 use shapewatch::time::{MINUTE, SECOND};
 use tokio::net::TcpSocket;
-use tokio::process::Command;
 use tokio::sync::mpsc;
 
-use crate::measure::{Row, binary, median};
+use crate::daemon::Daemon;
+use crate::measure::{Row, median};
 
 const PROBES: usize = 1000;
 
@@ -56,11 +55,7 @@ async fn delays_of_one_tick() -> Result<Vec<Duration>> {
     // The runs at the daemon's start must be over before the tick.
     let tick = (clock::now() + 15 * SECOND).floor(MINUTE) + MINUTE;
     tokio::time::sleep((tick - 15 * SECOND).since(clock::now())).await;
-    let mut daemon = Command::new(binary());
-    daemon
-        .args(["serve", "--listen", "127.0.0.1:0"])
-        .current_dir(&folder);
-    let _daemon = daemon.stderr(Stdio::null()).kill_on_drop(true).spawn()?;
+    let _daemon = Daemon::start(folder.path())?;
     let mut delays = Vec::new();
     while delays.len() < PROBES {
         let arrival = tokio::time::timeout(30 * SECOND, arrivals.recv()).await;
