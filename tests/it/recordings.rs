@@ -19,7 +19,7 @@ fn at(n: usize) -> Timestamp {
 
 /// From call `CHANGE` on, `available` is gone.
 fn body(n: usize) -> Value {
-    let mut body = json!({"sku": format!("A-{n}"), "town": "Zürich", "available": n % 3 > 0});
+    let mut body = json!({"sku": format!("A-{n}"), "town": "Zürich", "available": n % 3 < 2});
     if n >= CHANGE {
         body.as_object_mut().unwrap().remove("available");
     }
