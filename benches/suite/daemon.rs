@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -11,12 +11,14 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 
 use crate::measure::binary;
+use crate::running::Running;
 
-/// It is killed when dropped.
 pub struct Daemon {
-    child: Child,
+    pub process: Running,
     /// `127.0.0.1:PORT`
     pub address: String,
+    /// Its first proxy's, if it has one.
+    pub proxy_address: Option<String>,
 }
 
 impl Daemon {
@@ -25,47 +27,49 @@ impl Daemon {
         let log = NamedTempFile::new()?;
         let mut serve = Command::new(binary());
         serve.args(["serve", "--listen", "127.0.0.1:0"]).env_clear();
-        let child = serve
-            .current_dir(folder)
-            .stderr(File::create(&log)?)
-            .spawn()?;
-        let mut daemon = Self {
-            child,
-            address: String::new(),
-        };
+        let mut process = Running::start(serve.current_dir(folder).stderr(File::create(&log)?))?;
         loop {
             let log = fs::read_to_string(&log)?;
-            let rest = log.split_once("dashboard at http://");
-            if let Some((address, _)) = rest.and_then(|(_, rest)| rest.split_once('\n')) {
-                daemon.address = address.into();
-                return Ok(daemon);
+            let after = |words| {
+                Some(
+                    log.split_once(words)?
+                        .1
+                        .split_once([' ', '\n'])?
+                        .0
+                        .to_owned(),
+                )
+            };
+            if let Some(address) = after("dashboard at http://") {
+                return Ok(Self {
+                    process,
+                    address,
+                    proxy_address: after("proxy at http://"),
+                });
             }
-            ensure!(
-                daemon.child.try_wait()?.is_none(),
-                "the daemon ended: {log}"
-            );
+            ensure!(process.0.try_wait()?.is_none(), "the daemon ended: {log}");
             std::thread::sleep(Duration::from_millis(2));
         }
     }
 
     pub fn cpu(&self) -> Result<Duration> {
-        cpu_in(&self.child.id().to_string())
+        cpu_in(&self.process.0.id().to_string())
+    }
+
+    /// The calls that it has counted, so that a cheap run cannot be one that watched nothing.
+    pub fn calls(&self) -> Result<u64> {
+        let tools =
+            block_on(async { Connection::to(&self.address).await?.get("/v1/tools").await })?;
+        let tools: Vec<serde_json::Value> = serde_json::from_str(&tools)?;
+        Ok(tools.iter().filter_map(|tool| tool["calls"].as_u64()).sum())
     }
 
     /// `VmRSS` is what it holds now, and `VmHWM` the most that it has held.
     pub fn megabytes(&self, measure: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id()))?;
         let mut words = status
             .split_whitespace()
             .skip_while(|word| !word.starts_with(measure));
         Ok(words.nth(1).context("no such measure")?.parse::<f64>()? * 1024e-6)
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
     }
 }
 

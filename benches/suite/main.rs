@@ -6,9 +6,13 @@ mod daemon;
 mod measure;
 mod post;
 mod probes;
+mod proxy;
 mod replay;
 mod responses;
+mod running;
 mod scale;
+mod tap;
+mod trial;
 
 use std::process::ExitCode;
 
@@ -22,6 +26,9 @@ const PARTS: &[(&str, Part)] = &[
     ("replay", replay::rows),
     ("probes", probes::rows),
     ("post", post::rows),
+    ("proxy", proxy::rows),
+    ("tap", tap::rows),
+    ("trial", trial::rows),
     ("idle", scale::idle),
     ("scale", scale::thousand_tools),
 ];

@@ -15,7 +15,7 @@ pub use client::{Client, Endpoint, Error, Server};
 pub use headers::routing_headers;
 pub use message::{MAX_MESSAGE, Message, RpcError, Tool, lines};
 pub(crate) use payload::{CallResult, Output};
-pub use payload::{Payload, edit_payload, payload};
+pub use payload::{Payload, payload};
 pub use serve::respond;
 
 /// The modern era's version.

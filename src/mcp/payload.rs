@@ -4,7 +4,6 @@ use std::borrow::Cow;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 #[derive(Debug, PartialEq)]
@@ -75,14 +74,4 @@ pub fn payload(result: &str) -> Payload<'_> {
         Ok(Output::Failed) => Payload::Failed,
         _ => Payload::Absent,
     }
-}
-
-/// Calls `change` on `structuredContent` and on the JSON in each text block, since a client may
-/// read either. Returns how many there were.
-pub fn edit_payload(result: &mut Value, mut change: impl FnMut(&mut Value)) -> usize {
-    let places = ["$.structuredContent", "$.content[].text(json)"];
-    let paths = places.iter().flat_map(|text| text.parse());
-    paths
-        .map(|path: crate::shape::Path| path.edit(result, &mut change))
-        .sum()
 }
