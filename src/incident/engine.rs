@@ -204,14 +204,17 @@ impl Engine {
         gone.chain(changed).collect()
     }
 
-    /// The tallies that changed since they were last taken.
-    pub fn take_histories(&mut self) -> Vec<Saved> {
-        let gone = self.gone_histories.drain(..).map(|key| (key, None));
+    /// The tools whose tallies changed, or went, since this was last asked.
+    pub fn take_changed_histories(&mut self) -> Vec<ToolKey> {
         let changed = self.watches.iter_mut().filter_map(|(key, watch)| {
-            std::mem::take(&mut watch.unsaved.history)
-                .then(|| (key.clone(), Some(watch.monitor.encode_history())))
+            std::mem::take(&mut watch.unsaved.history).then(|| key.clone())
         });
-        gone.chain(changed).collect()
+        self.gone_histories.drain(..).chain(changed).collect()
+    }
+
+    /// A tool's tallies, for storing.
+    pub fn history(&self, key: &ToolKey) -> Option<Vec<u8>> {
+        Some(self.watches.get(key)?.monitor.encode_history())
     }
 
     /// A tool's history and record, for [`Self::restore`] in another engine.

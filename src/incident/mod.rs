@@ -14,7 +14,7 @@ mod watch;
 
 pub use crate::drift::{PathView, ShapeView, Slice};
 pub use decisions::{Decided, DecisionError};
-pub use engine::Engine;
+pub use engine::{Engine, Saved};
 pub use event::{Event, EventKind, Severity};
 pub use replay::Replay;
 pub use verdict::{ProbeOutcome, ProbeStatus, Verdict};

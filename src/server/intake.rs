@@ -4,6 +4,7 @@
 //! together with the batches' idempotency keys, and only then answers those who wait.
 
 use std::mem::take;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -29,10 +30,15 @@ const SHARED_PACE: Duration = Duration::from_millis(10);
 /// The same on SQLite, while several clients are sending. A lone client never waits.
 const CROWD_PACE: Duration = Duration::from_millis(1);
 
+/// Each shard's counter remembers every tool that it has met. Once the first holds this many paths
+/// and features, about 30 MB, it does all the counting rather than be copied for every core.
+const LARGEST_TO_COPY: usize = 300_000;
+
 type Answer = Result<(), ApiError>;
 
 pub struct Intake {
     shards: Vec<Mutex<Shard>>,
+    is_large: AtomicBool,
     committer: OnceLock<Thread>,
     metrics: Arc<Metrics>,
     problems: Arc<Problems>,
@@ -86,6 +92,7 @@ impl Intake {
         };
         Self {
             shards: (0..shards).map(shard).collect(),
+            is_large: AtomicBool::new(false),
             committer: OnceLock::new(),
             metrics,
             problems,
@@ -103,6 +110,9 @@ impl Intake {
     /// There are more shards than threads that count, so one is nearly always free. Taking the
     /// first leaves the others empty.
     fn free_shard(&self) -> MutexGuard<'_, Shard> {
+        if self.is_large.load(Ordering::Relaxed) {
+            return self.shards[0].lock();
+        }
         let free = self.shards.iter().find_map(Mutex::try_lock);
         free.unwrap_or_else(|| self.shards[fastrand::usize(..self.shards.len())].lock())
     }
@@ -185,8 +195,12 @@ impl Intake {
 
     fn sweep(&self) -> Group {
         let mut all = Group::default();
-        for shard in &self.shards {
+        for (index, shard) in self.shards.iter().enumerate() {
             let mut shard = shard.lock();
+            if index == 0 {
+                self.is_large
+                    .store(shard.counter.size() > LARGEST_TO_COPY, Ordering::Relaxed);
+            }
             shard.settle();
             let group = take(&mut shard.group);
             drop(shard);

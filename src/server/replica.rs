@@ -9,16 +9,19 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use crate::drift::{Delta, Settings, ToolKey};
-use crate::incident::Engine;
+use crate::incident::{Engine, Saved};
 use crate::store::tools::{self, Part};
 use crate::store::{Db, Store, journal};
 use crate::time::Timestamp;
+
+/// No stored tool has this generation, so the next reload replaces one that has.
+const IN_DOUBT: i64 = 0;
 
 pub struct Replica {
     pub engine: Engine,
     /// The store's generation that the engine is based on, if it can be trusted.
     generation: Option<i64>,
-    /// The generation of each tool as it was loaded or saved. A tool that is in doubt has 0.
+    /// The generation of each tool as it was loaded or saved.
     loaded: BTreeMap<ToolKey, i64>,
     /// The journal's rows that the engine has applied.
     applied: BTreeSet<i64>,
@@ -68,9 +71,7 @@ impl Replica {
 
     /// Loads every tool that has changed, here or in the store.
     fn reload(&mut self, db: &mut dyn Db) -> Result<()> {
-        let unsaved = self.take_changes(Depth::Checkpoint);
-        self.loaded
-            .extend(unsaved.into_iter().map(|(key, ..)| (key, 0)));
+        self.take_changes(Depth::Checkpoint);
         self.applied.clear();
         self.backlog = 0;
         let stored = tools::list(db)?;
@@ -90,17 +91,16 @@ impl Replica {
         Ok(())
     }
 
-    fn take_changes(&mut self, depth: Depth) -> Vec<(ToolKey, Part, Option<Vec<u8>>)> {
-        let mut parts = vec![(Part::Record, self.engine.take_records())];
-        if depth == Depth::Checkpoint {
-            parts.push((Part::History, self.engine.take_histories()));
-        }
-        let each = parts.into_iter().flat_map(|(part, changed)| {
-            changed
-                .into_iter()
-                .map(move |(key, data)| (key, part, data))
-        });
-        each.collect()
+    /// The changed records, and the tools with changed tallies. Both are in doubt until saved.
+    fn take_changes(&mut self, depth: Depth) -> (Vec<Saved>, Vec<ToolKey>) {
+        let records = self.engine.take_records();
+        let histories = match depth {
+            Depth::Records => Vec::new(),
+            Depth::Checkpoint => self.engine.take_changed_histories(),
+        };
+        let keys = records.iter().map(|(key, _)| key).chain(&histories);
+        self.loaded.extend(keys.map(|key| (key.clone(), IN_DOUBT)));
+        (records, histories)
     }
 
     /// Saves what changed, and does `also` in the same transaction. Returns false, having written
@@ -111,19 +111,23 @@ impl Replica {
         depth: Depth,
         also: impl FnOnce(&mut dyn Db) -> Result<()>,
     ) -> Result<bool> {
-        let changes = self.take_changes(depth);
-        if depth == Depth::Checkpoint && changes.is_empty() && self.applied.is_empty() {
+        let (records, histories) = self.take_changes(depth);
+        let keys = records.iter().map(|(key, _)| key).chain(&histories);
+        let keys: Vec<_> = keys.cloned().collect();
+        if depth == Depth::Checkpoint && keys.is_empty() && self.applied.is_empty() {
             return Ok(true);
         }
-        let keys: Vec<_> = changes.iter().map(|(key, ..)| key.clone()).collect();
-        self.loaded.extend(keys.iter().map(|key| (key.clone(), 0)));
         let seen = self.generation.take().context("the store is not loaded")?;
         let saved = store.write_blocking(|db| {
             if !tools::advance(db, seen)? {
                 return Ok(false);
             }
-            for (key, part, data) in changes {
-                tools::save(db, &key, part, data)?;
+            for (key, record) in records {
+                tools::save(db, &key, Part::Record, record)?;
+            }
+            // One at a time, as a thousand together would take much memory.
+            for key in &histories {
+                tools::save(db, key, Part::History, self.engine.history(key))?;
             }
             if depth == Depth::Checkpoint {
                 journal::delete(db, &self.applied)?;

@@ -15,8 +15,8 @@ pub(super) const TABLES: &str = "
     CREATE INDEX batches_by_age ON batches (at);
     CREATE TABLE ballast (data BLOB NOT NULL)";
 
-/// The most rows that one statement reads, which bounds the memory for a long journal.
-const RUN: i64 = 256;
+/// One statement reads about this many bytes at most, which bounds the memory for a long journal.
+const RUN_BYTES: i64 = 1 << 20;
 
 /// The hash of an idempotency key.
 pub type BatchKey = [u8; 16];
@@ -53,10 +53,14 @@ pub fn read_new(
     seen: &mut BTreeSet<i64>,
     mut each: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let rows = db.query("SELECT id FROM journal ORDER BY id", &[])?;
-    let mut ids: Vec<i64> = rows.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
-    ids.retain(|id| !seen.contains(id));
-    for run in runs(ids) {
+    let sizes = db.query(
+        "SELECT id, CAST(length(delta) AS BIGINT) FROM journal ORDER BY id",
+        &[],
+    )?;
+    let sizes = sizes.iter().map(|row| Ok((row.get(0)?, row.get(1)?)));
+    let mut sizes: Vec<(i64, i64)> = sizes.collect::<Result<_>>()?;
+    sizes.retain(|(id, _)| !seen.contains(id));
+    for run in runs(sizes) {
         let sql = "SELECT id, delta FROM journal WHERE id BETWEEN $1 AND $2 ORDER BY id";
         for row in db.query(sql, params![*run.start(), *run.end()])? {
             each(&row.get::<Vec<u8>>(1)?)?;
@@ -67,20 +71,25 @@ pub fn read_new(
 }
 
 pub fn delete(db: &mut dyn Db, ids: &BTreeSet<i64>) -> Result<()> {
-    for run in runs(ids.iter().copied()) {
+    for run in runs(ids.iter().map(|&id| (id, 0))) {
         let sql = "DELETE FROM journal WHERE id BETWEEN $1 AND $2";
         db.execute(sql, params![*run.start(), *run.end()])?;
     }
     Ok(())
 }
 
-/// Ascending ids as ranges without gaps.
-fn runs(ids: impl IntoIterator<Item = i64>) -> Vec<RangeInclusive<i64>> {
+/// Ascending ids, each with its row's size, as ranges without gaps.
+fn runs(rows: impl IntoIterator<Item = (i64, i64)>) -> Vec<RangeInclusive<i64>> {
     let mut runs: Vec<RangeInclusive<i64>> = Vec::new();
-    for id in ids {
+    let mut bytes = 0;
+    for (id, size) in rows {
+        bytes += size;
         match runs.last_mut() {
-            Some(run) if id == run.end() + 1 && id - run.start() < RUN => *run = *run.start()..=id,
-            _ => runs.push(id..=id),
+            Some(run) if id == run.end() + 1 && bytes <= RUN_BYTES => *run = *run.start()..=id,
+            _ => {
+                runs.push(id..=id);
+                bytes = size;
+            }
         }
     }
     runs

@@ -107,6 +107,11 @@ impl Counter {
         self.is_recording
     }
 
+    /// Roughly the memory that it holds, in paths and features.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
     pub fn settings(&self) -> &Arc<Settings> {
         &self.settings
     }

@@ -110,6 +110,7 @@ impl Pending {
 
     fn dictionary(&self, paths: &Paths, features: &Features) -> Dictionary {
         let mut dictionary = Dictionary::default();
+        dictionary.features.reserve_exact(self.exported.len());
         let mut copies = vec![UNUSED; paths.count()];
         copies[ROOT as usize] = ROOT;
         for &id in &self.exported {

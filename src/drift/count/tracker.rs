@@ -248,7 +248,7 @@ impl Tracker {
             .extend(fingerprint.map(|hash| self.features.intern(ROOT, Variant::mark_for(&hash))));
         let outcome = Outcome {
             digest,
-            features: std::mem::take(&mut self.extras),
+            features: self.extras.split_off(0),
             fingerprint,
             uncounted: 0,
             described_in: 0,

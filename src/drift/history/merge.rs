@@ -39,7 +39,9 @@ impl History {
         }
         self.spans.sort_by_key(|span| span.start);
         self.merge_details(tallies, &ids);
-        self.translation = Some((Arc::clone(&tallies.dictionary), ids));
+        // A dictionary that no counter shares was decoded, and keeping it would double its memory.
+        let is_shared = Arc::strong_count(&tallies.dictionary) > 1;
+        self.translation = is_shared.then(|| (Arc::clone(&tallies.dictionary), ids));
     }
 
     fn push(&mut self, mut span: Span) {
@@ -48,6 +50,7 @@ impl History {
         }
         self.last_serial = self.last_serial.max(span.start.serial);
         span.counts.add_to(&mut self.total);
+        span.counts.shrink();
         self.spans.push(span);
     }
 

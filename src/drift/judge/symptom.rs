@@ -34,7 +34,7 @@ pub enum Sign {
     Stuck,
     /// A list reached this length and went no further.
     Capped(u32),
-    Shape(u64),
+    Shape([u8; 8]),
     Failing,
     Silent,
 }

@@ -153,7 +153,10 @@ impl Monitor {
                 return Err(RuleError::NothingToRetire);
             };
             let change = Change {
-                now: Some(format!("the retired shape {prefix:016x}")),
+                now: Some(format!(
+                    "the retired shape {:016x}",
+                    u64::from_be_bytes(prefix)
+                )),
                 ..Change::new(ChangeKind::Replaced, Path::root())
             };
             let old_side = vec![Symptom {

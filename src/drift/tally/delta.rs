@@ -53,11 +53,7 @@ pub struct Witness {
 
 impl Variant {
     pub fn mark_for(fingerprint: &[u8; 32]) -> Mark {
-        Mark::Shape(
-            fingerprint[..8]
-                .iter()
-                .fold(0, |prefix, &byte| prefix << 8 | u64::from(byte)),
-        )
+        Mark::Shape(std::array::from_fn(|i| fingerprint[i]))
     }
 
     pub fn hex(&self) -> String {

@@ -24,8 +24,8 @@ pub enum Mark {
     /// The response had too many paths to follow.
     Truncated,
     Text(TextKind),
-    /// The first bytes of the fingerprint.
-    Shape(u64),
+    /// The first bytes of the fingerprint. As a `u64` they would make every mark a third larger.
+    Shape([u8; 8]),
     RequestKind(u32),
     /// Byte for byte the response before it.
     Echo,
@@ -193,11 +193,19 @@ impl Features {
     #[cold]
     fn add(&mut self, node: NodeId, mark: Mark) -> FeatureId {
         let id = self.list.len() as FeatureId;
-        self.list.push((node, mark));
+        push_sparingly(&mut self.list, (node, mark));
         if self.by_node.len() <= node as usize {
             self.by_node.resize_with(node as usize + 1, Vec::new);
         }
-        self.by_node[node as usize].push((mark, id));
+        push_sparingly(&mut self.by_node[node as usize], (mark, id));
         id
     }
+}
+
+/// Grows by an eighth instead of doubling, since these lists are most of a wide tool's memory.
+fn push_sparingly<T>(list: &mut Vec<T>, item: T) {
+    if list.len() == list.capacity() {
+        list.reserve_exact(2 + list.len() / 8);
+    }
+    list.push(item);
 }
