@@ -24,13 +24,21 @@ pub struct Daemon {
 impl Daemon {
     /// Runs `serve` in `folder`, and returns once it listens.
     pub fn start(folder: &Path) -> Result<Self> {
+        Self::start_as(folder, &["serve"], "dashboard at http://")
+    }
+
+    /// The same for any command that takes `--listen`, and logs its address after `announcement`.
+    pub fn start_as(folder: &Path, command: &[&str], announcement: &str) -> Result<Self> {
         let log = NamedTempFile::new()?;
         let mut serve = Command::new(binary());
-        serve.args(["serve", "--listen", "127.0.0.1:0"]).env_clear();
+        serve
+            .args(command)
+            .args(["--listen", "127.0.0.1:0"])
+            .env_clear();
         let mut process = Running::start(serve.current_dir(folder).stderr(File::create(&log)?))?;
         loop {
             let log = fs::read_to_string(&log)?;
-            let after = |words| {
+            let after = |words: &str| {
                 Some(
                     log.split_once(words)?
                         .1
@@ -39,7 +47,7 @@ impl Daemon {
                         .to_owned(),
                 )
             };
-            if let Some(address) = after("dashboard at http://") {
+            if let Some(address) = after(announcement) {
                 return Ok(Self {
                     process,
                     address,
@@ -121,7 +129,7 @@ impl Connection {
         self.ask(&format!("GET {path}"), "", "").await
     }
 
-    async fn ask(&mut self, route: &str, headers: &str, body: &str) -> Result<String> {
+    pub async fn ask(&mut self, route: &str, headers: &str, body: &str) -> Result<String> {
         let length = body.len();
         let request = format!(
             "{route} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {length}\r\n{headers}\r\n{body}"

@@ -2,6 +2,7 @@
 //!
 //! `cargo bench` runs every part, and `cargo bench -- replay proxy` only those.
 
+mod chaos;
 mod daemon;
 mod measure;
 mod post;
@@ -29,6 +30,7 @@ const PARTS: &[(&str, Part)] = &[
     ("proxy", proxy::rows),
     ("tap", tap::rows),
     ("trial", trial::rows),
+    ("chaos", chaos::rows),
     ("idle", scale::idle),
     ("scale", scale::thousand_tools),
 ];

@@ -54,6 +54,11 @@ impl Row {
         self.with_target("≤", limit, is_met)
     }
 
+    pub fn at_least(self, limit: f64) -> Self {
+        let is_met = self.result >= limit;
+        self.with_target("≥", limit, is_met)
+    }
+
     fn with_target(self, sign: &str, limit: f64, is_met: bool) -> Self {
         let verdict = if is_met { "" } else { ", **missed**" };
         Self {
