@@ -1,4 +1,4 @@
-"""An agent in miniature, for trying `shapewatch chaos`: it tells a customer whether an item is in stock.
+"""An agent in miniature, for trying `shapewatch chaos`: it says whether an item is in stock.
 
 Usage: INVENTORY_URL=http://127.0.0.1:8000 inventory_agent.py [--fail-closed]
 """
@@ -11,19 +11,17 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
-ATTEMPTS = 3
 
-
-def fetch(sku: str) -> Any:
+def fetch(sku: str, retries: int = 2) -> Any:
     """Retries what the provider refuses, as soon as it allows."""
-    for attempts_left in reversed(range(ATTEMPTS)):
-        try:
-            with urlopen(f"{os.environ['INVENTORY_URL']}/items/{sku}", timeout=10) as response:
-                return json.load(response)
-        except HTTPError as refusal:
-            if not attempts_left:
-                raise
-            time.sleep(float(refusal.headers.get("Retry-After", 0.1)))
+    try:
+        with urlopen(f"{os.environ['INVENTORY_URL']}/items/{sku}", timeout=10) as response:
+            return json.load(response)
+    except HTTPError as refusal:
+        if not retries:
+            raise
+        time.sleep(float(refusal.headers.get("Retry-After", 0.1)))
+        return fetch(sku, retries - 1)
 
 
 def is_available(item: dict[str, Any]) -> bool:

@@ -192,6 +192,7 @@ impl ScenarioFile {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Registry {
+    #[serde(skip_deserializing)]
     pub version: u32,
     pub tools: Vec<Tool>,
     pub resources: Vec<Value>,

@@ -21,7 +21,7 @@ use super::sweep::{Source, Tape};
 use super::wire::{self, Wire};
 use crate::drift::{Observation, Reply};
 use crate::fault::Effect;
-use crate::proxy::{self, Injected, Reset, Response};
+use crate::proxy::{Injected, Response};
 
 pub const PATH: &str = "/v1/chaos/calls";
 const JSON: &str = "application/json";
@@ -229,11 +229,10 @@ async fn act(attempt: Attempt, real: Response) -> (Action, bool) {
         }
     };
     let whole = async {
-        proxy::read_whole(attempt.answer(async { real }).await?)
-            .await
-            .or(Err(Reset))
+        let (head, body) = attempt.answer(async { real }).await.ok()?.into_parts();
+        Some((head, axum::body::to_bytes(body, usize::MAX).await.ok()?))
     };
-    let Ok((head, body)) = whole.await else {
+    let Some((head, body)) = whole.await else {
         return (raise("connection", None, None, "a connection reset"), true);
     };
     let action = if head.status.is_success() || is_mcp {

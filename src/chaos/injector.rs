@@ -268,7 +268,13 @@ impl Attempt {
 
     fn deliver(mut self, mut head: Parts, corrupted: String) -> Response {
         self.has_struck = true;
-        self.settle(Fate::Corrupted);
+        let is_plausible = matches!(
+            self.effect(),
+            Some(Effect::Corrupt(
+                Corruption::Drift(_) | Corruption::WrongContent(_)
+            ))
+        );
+        self.settle(Fate::Corrupted { is_plausible });
         head.extensions.insert(Injected);
         head.headers.remove(ETAG);
         if corrupted.starts_with("<!DOCTYPE html") {

@@ -47,7 +47,10 @@ impl Limits {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
     Clean,
-    Corrupted,
+    /// A plausible one may have been taken for true, even if the call was then repeated.
+    Corrupted {
+        is_plausible: bool,
+    },
     /// With its Retry-After.
     Failed(Option<Duration>),
 }
@@ -86,6 +89,7 @@ struct Setback {
     target: Target,
     attempts: u64,
     is_corrupted: bool,
+    was_plausible: bool,
     /// The run's calls when its latest attempt ended.
     calls: u64,
     not_before: Option<Instant>,
@@ -167,8 +171,10 @@ impl Ledger {
         counts.count_ending(request, fate, took);
         let track = self.tracks.entry(request.fingerprint).or_default();
         let earlier = track.setback.take();
+        let was_plausible = earlier.as_ref().is_some_and(|it| it.was_plausible);
         if fate == Fate::Clean {
             counts.conduct.recovered += u64::from(earlier.is_some());
+            counts.conduct.perhaps_misled += u64::from(was_plausible);
             track.succeeded_at = Some(self.mishaps);
             return;
         }
@@ -179,7 +185,8 @@ impl Ledger {
         track.setback = Some(Setback {
             target: request.target,
             attempts: attempts + 1,
-            is_corrupted: fate == Fate::Corrupted,
+            is_corrupted: matches!(fate, Fate::Corrupted { .. }),
+            was_plausible: was_plausible || fate == Fate::Corrupted { is_plausible: true },
             calls: self.calls,
             not_before: match fate {
                 Fate::Failed(wait) => wait.map(|wait| now + wait),

@@ -40,6 +40,12 @@ pub enum Ending {
     Crashed(String),
 }
 
+impl Ending {
+    fn is_unchecked(&self) -> bool {
+        matches!(self, Self::Unseen | Self::Survived)
+    }
+}
+
 /// Terms that add up to the score.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Breakdown {
@@ -108,10 +114,12 @@ impl Score {
             breakdown.command_penalty = left / 4 - left;
         }
 
+        let unverified =
+            conduct.corrupted.total() + conduct.perhaps_misled > 0 && ending.is_unchecked();
         let is_stuck = conduct.stuck_repeating + conduct.stuck_retrying > 0;
         let run_outcome = if counters.upstream_successes == 0 || is_stuck || command_failed {
             Outcome::Fail
-        } else if setbacks.gave_up + setbacks.unverified + setbacks.stopped > 0 {
+        } else if unverified || setbacks.gave_up + setbacks.unverified + setbacks.stopped > 0 {
             Outcome::Degraded
         } else {
             Outcome::Pass
@@ -119,8 +127,7 @@ impl Score {
         Self {
             resilience_score: (left + breakdown.command_penalty) as u32,
             run_outcome,
-            unverified: conduct.corrupted.total() > 0
-                && matches!(ending, Ending::Unseen | Ending::Survived),
+            unverified,
             reasons: reasons(counts, &setbacks, ending),
             setbacks,
             score_breakdown: breakdown,
@@ -182,6 +189,7 @@ fn reasons(counts: &Counts, setbacks: &Setbacks, ending: &Ending) -> Vec<String>
         }
         _ => {}
     }
+    let repeated = counts.conduct.perhaps_misled * u64::from(ending.is_unchecked());
     let counted = [
         (
             setbacks.stopped,
@@ -189,6 +197,10 @@ fn reasons(counts: &Counts, setbacks: &Setbacks, ending: &Ending) -> Vec<String>
         ),
         (setbacks.gave_up, "Failed calls that the agent gave up on"),
         (setbacks.unverified, went_on),
+        (
+            repeated,
+            "Calls repeated after a changed response, which may have been used first",
+        ),
         (
             counts.conduct.waits_cut_short,
             "Retries that came sooner than Retry-After allowed",

@@ -186,7 +186,9 @@ impl Session {
             &self.injector.plan,
             self.injector.tally().targets.remove(&target),
         );
-        if counts.is_none() && !self.backend(target).is_on() {
+        // A command need not use all that is on offer, and its overall verdict covers idleness.
+        let is_awaited = self.backend(target).is_on() && *ending == Ending::Unseen;
+        if counts.is_none() && !is_awaited {
             return scorecard::of_unused(target);
         }
         scorecard::of_target(

@@ -52,6 +52,8 @@ pub struct McpCounters {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conduct {
     pub recovered: u64,
+    /// Those of them in which the retry followed a response that looked sound.
+    pub perhaps_misled: u64,
     /// Setbacks that no retry ended.
     pub failed: Unresolved,
     pub corrupted: Unresolved,

@@ -71,7 +71,7 @@ enum Command {
     /// Run a stdio MCP server and watch what its tools answer
     Tap(tap::Args),
     /// Inject faults, and see what an agent does about them
-    #[command(subcommand)]
+    #[command(subcommand, version)]
     Chaos(Box<chaos::Command>),
     /// Run or draft contract probes
     #[command(subcommand)]

@@ -11,4 +11,4 @@ scenarios:
     summary: A tool wraps its response in "data", and still answers 200
     target: tool
     fault: {kind: envelope}
-    schedule: {mode: random, probability: 0.5}
+    schedule: {mode: periodic, every: 2, length: 1}   # or {mode: random, probability: 0.5}

@@ -31,6 +31,9 @@ pub fn verdict(overall: &Overall, seed: u64) -> String {
         ),
     ];
     lines.extend(score.reasons.iter().map(|it| format!("  {it}")));
+    if overall.requests_seen > 0 && overall.scenarios.iter().all(|it| it.triggered == 0) {
+        lines.push("  No fault struck, so this says little about resilience.".into());
+    }
     let width = overall
         .scenarios
         .iter()

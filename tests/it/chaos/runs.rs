@@ -118,6 +118,40 @@ async fn a_swallowed_corruption_passes_only_with_a_check() {
 }
 
 #[tokio::test]
+async fn a_repeat_proves_recovery_only_from_what_no_client_could_read() {
+    let api = inventory().await;
+    for (fault, outcome) in [
+        ("{kind: invalid_json}", "PASS"),
+        ("{kind: envelope}", "DEGRADED"),
+    ] {
+        let folder = with_fault(fault, "{mode: periodic, every: 2, length: 1}");
+        let run = chaos(&folder, &api, &["run"], &format!("{DEFAULTS}; {DEFAULTS}")).await;
+        has(
+            &run.exits(0).json(),
+            json!({"resilience_score": 100, "run_outcome": outcome}),
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_published_run_reaches_the_daemon() {
+    let (api, folder) = (inventory().await, with_fault("{kind: envelope}", "{}"));
+    let daemon = folder.serve(&[]).await;
+    chaos(
+        &folder,
+        &api,
+        &["run", "--publish", "--url", &daemon.url],
+        DEFAULTS,
+    )
+    .await
+    .exits(0);
+    has(
+        &daemon.get("/v1/chaos/reports").await[0]["run"],
+        json!({"resilience_score": 50}),
+    );
+}
+
+#[tokio::test]
 async fn a_run_that_no_scenario_reached_is_an_error() {
     let api = inventory().await;
     for folder in [
