@@ -323,6 +323,38 @@ async fn a_rehearsed_incident_reopens_the_same_diff_in_a_drill() {
     );
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_fleet_drills_as_one() {
+    let folder = folder("chaos: {environments: [staging]}");
+    folder.database().expect("TEST_POSTGRES_URL names a server");
+    let (leader, follower) = (folder.serve(&[]).await, folder.serve(&[]).await);
+    leader.send(history("staging")).await;
+    let scenarios = json!([{"name": "wrap", "target": "tool", "fault": {"kind": "envelope"}}]);
+    let started = leader
+        .post(EXPERIMENTS, &json!({"drill": true, "scenarios": scenarios}))
+        .await;
+    let route = format!("{EXPERIMENTS}/{}", started["id"].as_str().unwrap());
+    follower.get(&route).await;
+    // Neither daemon sees enough changed responses for an incident by itself.
+    for (request, daemon) in [&leader, &follower].repeat(4).into_iter().enumerate() {
+        assert_eq!(
+            hooked_call(daemon, Some("staging"), request).await,
+            json!({"data": item()})
+        );
+    }
+    wait_until("the drill to pass", async || {
+        let view = follower.get(&route).await;
+        view["drill"]["passed"] == true && view["scorecard"]["injected_faults"] == 8
+    })
+    .await;
+    follower.post(&format!("{route}/stop"), &json!({})).await;
+    wait_until("the leader to stop", async || {
+        hooked_call(&leader, Some("staging"), 0).await == item()
+    })
+    .await;
+}
+
 /// Each change is detected, rehearsed on the old response, and detected as the same again.
 #[tokio::test]
 async fn a_rehearsal_makes_the_change_that_was_seen() {
