@@ -165,7 +165,10 @@ impl Settings {
             (SECOND..=DAY).contains(&duration),
             "an experiment lasts from a second to a day"
         );
-        let name = order.name.unwrap_or_else(|| scenarios[0].name.clone());
+        let name = order.name.unwrap_or_else(|| match &scenarios[..] {
+            [only] => only.name.clone(),
+            all => format!("{} and {} more", all[0].name, all.len() - 1),
+        });
         let is_plain = name.len() <= LONGEST_NAME && !name.contains(char::is_control);
         ensure!(
             is_plain,
