@@ -24,5 +24,5 @@ pub use settings::{Roster, Settings, ToolSettings};
 pub use tally::{DamagedError, Delta};
 
 pub(crate) use count::Walked;
-pub(crate) use monitor::{Ended, Memory, Monitor};
+pub(crate) use monitor::{Ended, Memory, Monitor, is_busy};
 pub(crate) use tally::Tallies;

@@ -3,14 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::watch::Watch;
 use super::{Engine, Event, EventKind};
-use crate::drift::{Counter, Settings, ToolKey};
+use crate::drift::{Counter, Settings, ToolKey, is_busy};
 use crate::time::{HOUR, MINUTE, Timestamp};
 
-/// With nothing unusual, a tool is judged after this long or this many calls.
-const ROUTINE: (Duration, u32) = (MINUTE.saturating_mul(10), 4096);
-/// And with an open incident or after something unusual, after this long or this many.
-const ALERT: (Duration, u32) = (MINUTE, 1024);
+/// A call that may complete some evidence is judged at once. Other calls are judged together, a
+/// quarter as many as came since the tool's last event, within these bounds.
+const BATCH: (u64, u64) = (8, 2048);
+/// The most looks in a row that such calls can claim, and the calls that earn another.
+const PROMPT_LOOKS: u64 = 96;
+const CALLS_PER_PROMPT_LOOK: u64 = 128;
+const SWEEP_EVERY: Duration = MINUTE.saturating_mul(10);
 /// After this many late calls in a row, it was the early one that had the wrong time.
 const LATE_RUN: u32 = 8;
 
@@ -29,9 +33,24 @@ struct Clock {
     now: Timestamp,
     previous_call: Timestamp,
     late_run: u32,
-    looked_at: Timestamp,
-    unjudged: u32,
-    is_alert: bool,
+    first_call: Timestamp,
+    calls: u64,
+    /// Its number of calls at its last event, at its last look, and at its next routine one.
+    told_at: u64,
+    looked_at: u64,
+    due_at: u64,
+    /// The call up to which its prompt looks have used what calls earn.
+    spent: u64,
+}
+
+impl Clock {
+    fn claim_prompt_look(&mut self) -> bool {
+        let is_allowed = self.spent < self.calls + PROMPT_LOOKS * CALLS_PER_PROMPT_LOOK;
+        if is_allowed {
+            self.spent = self.spent.max(self.calls) + CALLS_PER_PROMPT_LOOK;
+        }
+        is_allowed
+    }
 }
 
 impl Replay {
@@ -56,13 +75,7 @@ impl Replay {
             return;
         };
         if self.clocks.len() <= call.tool {
-            self.clocks.resize(
-                call.tool + 1,
-                Clock {
-                    looked_at: call.at,
-                    ..Clock::default()
-                },
-            );
+            self.clocks.resize(call.tool + 1, Clock::default());
         }
         let clock = &mut self.clocks[call.tool];
         self.calls += 1;
@@ -78,37 +91,50 @@ impl Replay {
         } else {
             clock.now.max(call.at)
         };
-        clock.unjudged += 1;
-        clock.is_alert |= call.unusual;
-        let (wait, calls) = if clock.is_alert { ALERT } else { ROUTINE };
-        if call.decisive
-            || clock.unjudged >= calls
-            || clock.now >= clock.looked_at + wait
-            || clock.now < clock.looked_at
-        {
+        clock.calls += 1;
+        if clock.calls == 1 {
+            clock.first_call = call.at;
+        }
+        let now = clock.now;
+        let is_breach = call.starts && self.engine.settings.strict;
+        if clock.calls >= clock.due_at || is_breach || call.decisive && clock.claim_prompt_look() {
             self.look(call.tool, counter);
         }
-    }
-
-    #[inline(never)]
-    fn look(&mut self, tool: usize, counter: &mut Counter) {
-        let clock = &mut self.clocks[tool];
-        let (secret, now) = (self.engine.settings.secret, clock.now);
-        let tallies = counter.take_tool(tool);
-        let watch = self.engine.merge(counter.key_of(tool), &tallies, now);
-        self.events.extend(watch.look(&secret, now));
-        (clock.looked_at, clock.unjudged, clock.is_alert) = (now, 0, watch.monitor.has_changes());
         if now >= self.next_sweep {
-            self.next_sweep = now + ROUTINE.0;
             self.sweep(counter, now);
         }
     }
 
-    /// A tool with calls that were not taken yet is not silent, so those come first.
+    #[inline(never)]
+    fn look(&mut self, tool: usize, counter: &mut Counter) -> &mut Watch {
+        let clock = &mut self.clocks[tool];
+        let secret = self.engine.settings.secret;
+        let tallies = counter.take_tool(tool);
+        let watch = self.engine.merge(counter.key_of(tool), &tallies, clock.now);
+        if let Some(event) = watch.look(&secret, clock.now) {
+            self.events.push(event);
+            clock.told_at = clock.calls;
+        }
+        clock.looked_at = clock.calls;
+        clock.due_at = clock.calls + ((clock.calls - clock.told_at) / 4).clamp(BATCH.0, BATCH.1);
+        // The counter may soon hold calls that the engine has not seen, so this is no silence.
+        watch.is_waiting = true;
+        watch
+    }
+
+    /// Hands the engine the tools that have paused, where time alone may change something.
+    #[inline(never)]
     fn sweep(&mut self, counter: &mut Counter, now: Timestamp) {
+        self.next_sweep = now + SWEEP_EVERY;
         for tool in 0..self.clocks.len() {
-            if self.clocks[tool].unjudged > 0 && self.clocks[tool].now + ROUTINE.0 <= now {
-                self.look(tool, counter);
+            let clock = &self.clocks[tool];
+            let is_busy = || is_busy(clock.calls, clock.now.since(clock.first_call));
+            if clock.due_at > 0
+                && clock.now + 2 * SWEEP_EVERY <= now
+                && (clock.told_at > 0 || is_busy())
+            {
+                self.look(tool, counter).is_waiting = false;
+                self.clocks[tool].due_at = 0;
             }
         }
         self.events.extend(self.engine.sweep(now));
@@ -117,7 +143,7 @@ impl Replay {
     /// Judges what is left, and adds each open incident's latest figures as `updated`.
     pub fn finish(&mut self, counter: &mut Counter) {
         for tool in 0..self.clocks.len() {
-            if self.clocks[tool].unjudged > 0 {
+            if self.clocks[tool].calls > self.clocks[tool].looked_at {
                 self.look(tool, counter);
             }
         }

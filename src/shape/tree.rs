@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use hashbrown::HashTable;
 use serde::{Deserialize, Serialize};
 
-use super::{Path, Step};
+use super::{Path, Step, Type};
 
 /// A path's place in its tree. A parent's is lower than its children's.
 pub type NodeId = u32;
@@ -19,6 +19,17 @@ pub enum Link<Key> {
     AnyKey,
     Each,
     Inside,
+}
+
+impl<Key> Link<Key> {
+    /// The type that a parent needs for this step.
+    pub fn holder(self) -> Type {
+        match self {
+            Self::Key(_) | Self::AnyKey => Type::Object,
+            Self::Each => Type::Array,
+            Self::Inside => Type::String,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +82,7 @@ impl Paths {
     }
 
     /// `None` for the root.
+    #[inline]
     pub fn link(&self, node: NodeId) -> Option<Link<&str>> {
         (node != ROOT).then(|| match self.nodes[node as usize].link {
             Link::Key((start, end)) => Link::Key(&self.keys[start as usize..end as usize]),

@@ -6,6 +6,7 @@ mod pace;
 mod pending;
 mod run;
 mod sample;
+mod surprise;
 mod tracker;
 
 use std::hash::BuildHasher;
@@ -53,7 +54,8 @@ pub struct Counted {
     /// The tool's number in this counter.
     pub tool: usize,
     pub at: Timestamp,
-    pub unusual: bool,
+    /// The call may be the start of a change.
+    pub starts: bool,
     /// The call may complete the evidence for a change.
     pub decisive: bool,
 }
@@ -177,7 +179,7 @@ impl Counter {
         self.latest = Some(Counted {
             tool,
             at,
-            unusual: surprise.unusual,
+            starts: surprise.starts,
             decisive: surprise.decisive,
         });
         if !std::mem::replace(&mut entry.is_listed, true) {

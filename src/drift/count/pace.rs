@@ -1,6 +1,6 @@
 //! Decides which responses have their values looked at. Shapes are never sampled.
 
-use super::novelty::Surprise;
+use super::surprise::Surprise;
 use crate::time::{MINUTE, Timestamp};
 
 /// The responses sampled in a row while a tool is new, and the most that surprises can claim.
@@ -37,6 +37,12 @@ impl Pace {
     #[inline]
     pub fn wants_sample(&self, at: Timestamp) -> bool {
         self.countdown == 0 || at >= self.due_at || self.is_eager()
+    }
+
+    /// Whether the next response could be sampled, and so be compared with this one.
+    #[inline]
+    pub fn may_sample_next(&self, at: Timestamp) -> bool {
+        self.countdown <= 1 || at + AT_LEAST_EVERY / 2 >= self.due_at
     }
 
     #[inline]

@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use siphasher::sip::SipHasher13;
 
 use super::format::{format_of, is_word, length_class, meaning_of, order_of};
-use super::novelty::UNUSUAL_UNTIL;
 use super::run::Run;
+use super::surprise::{Arrivals, NEW_UNTIL, Surprise};
 use crate::drift::tally::{Format, Mark};
 use crate::shape::{Link, NodeId, PathTree, Scalar, Visitor};
 
@@ -69,16 +69,7 @@ struct PathState {
 struct Kind {
     tag: u32,
     /// The fields that its first record had and few have lacked, each with how many did.
-    dependable: Vec<(NodeId, u32)>,
-}
-
-/// The facts about one sampled response.
-pub struct Sample<'a> {
-    pub marks: &'a [(NodeId, Mark)],
-    /// For how many samples a value or length that usually varies has stayed the same.
-    pub odd_run: u32,
-    /// If a record lacked a field that its kind has, how often that has now happened.
-    pub absences: Option<u32>,
+    dependable: Vec<(NodeId, Arrivals)>,
 }
 
 pub struct Sampler {
@@ -90,7 +81,7 @@ pub struct Sampler {
     fields: Vec<NodeId>,
     objects: Vec<(usize, Option<u32>)>,
     records: usize,
-    absences: Option<u32>,
+
     /// How many records of each kind had each node, their own included.
     in_kind: HashMap<(NodeId, u32), u32>,
 }
@@ -105,14 +96,19 @@ impl Sampler {
             fields: Vec::new(),
             objects: Vec::new(),
             records: 0,
-            absences: None,
+
             in_kind: HashMap::default(),
         }
     }
 
     /// The facts about the response just walked. A `repeat` of the call before says nothing
     /// about whether values still vary.
-    pub fn finish(&mut self, tree: &PathTree, repeat: bool) -> Sample<'_> {
+    pub fn finish(
+        &mut self,
+        tree: &PathTree,
+        repeat: bool,
+        surprise: &mut Surprise,
+    ) -> &[(NodeId, Mark)] {
         // About one sample in twenty finds a run by chance, however many paths there are.
         let odds = 0.05 / self.touched.len() as f32;
         let mut odd_run = 0;
@@ -152,10 +148,23 @@ impl Sampler {
                 self.marks.push((node, mark));
             }
         }
+        surprise.see_run(odd_run);
         let kinds_start = self.marks.len();
         for (&(node, kind), &count) in &self.in_kind {
             if tree.link(node) == Some(Link::Each) {
                 self.marks.push((node, Mark::Kind(kind)));
+                for known in self.paths[node as usize]
+                    .kinds
+                    .iter_mut()
+                    .filter(|known| known.tag == kind)
+                {
+                    known.dependable.retain_mut(|(field, absences)| {
+                        if self.in_kind.get(&(*field, kind)) < Some(&count) {
+                            surprise.see(absences);
+                        }
+                        absences.times < NEW_UNTIL
+                    });
+                }
             } else if self
                 .in_kind
                 .get(&(tree.parent(node), kind))
@@ -169,11 +178,7 @@ impl Sampler {
             Mark::Kind(kind) | Mark::InKind(kind) => (kind, node),
             _ => (0, node),
         });
-        Sample {
-            marks: &self.marks,
-            odd_run,
-            absences: self.absences,
-        }
+        &self.marks
     }
 
     #[inline]
@@ -264,7 +269,7 @@ impl Visitor for Sampler {
         self.fields.clear();
         self.objects.clear();
         self.in_kind.clear();
-        (self.records, self.absences) = (0, None);
+        self.records = 0;
     }
 
     fn scalar(&mut self, tree: &PathTree, node: NodeId, value: Scalar) {
@@ -314,25 +319,17 @@ impl Visitor for Sampler {
         if let Some(kind) = kind {
             // The tag's node comes after its record's, so `paths` reaches this far.
             let kinds = &mut self.paths[node as usize].kinds;
-            let fields = &mut self.fields[start..];
-            fields.sort_unstable();
+            let fields = &self.fields[start..];
             if kinds.iter().all(|known| known.tag != kind) && kinds.len() < KINDS_PER_LIST {
                 kinds.push(Kind {
                     tag: kind,
-                    dependable: fields.iter().map(|&field| (field, 0)).collect(),
+                    dependable: fields
+                        .iter()
+                        .map(|&field| (field, Arrivals::default()))
+                        .collect(),
                 });
             }
-            if let Some(known) = kinds.iter_mut().find(|known| known.tag == kind) {
-                known.dependable.retain_mut(|(field, absences)| {
-                    if fields.binary_search(field).is_err() {
-                        *absences += 1;
-                        self.absences = Some(
-                            self.absences
-                                .map_or(*absences, |least| least.min(*absences)),
-                        );
-                    }
-                    *absences < UNUSUAL_UNTIL
-                });
+            if kinds.iter().any(|known| known.tag == kind) {
                 self.records += 1;
                 for &member in self.fields[start..].iter().chain([&node]) {
                     *self.in_kind.entry((member, kind)).or_default() += 1;

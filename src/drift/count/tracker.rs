@@ -3,10 +3,11 @@
 use foldhash::HashMap;
 
 use super::format::text_kind;
-use super::novelty::{Novelty, Surprise, UNUSUAL_UNTIL};
+use super::novelty::Novelty;
 use super::pace::Pace;
 use super::pending::{Pending, period_of};
 use super::sample::{KeyedHash, Sampler, quick_hash};
+use super::surprise::{Arrivals, NEW_UNTIL, Surprise};
 use crate::drift::Observation;
 use crate::drift::tally::{FeatureId, Features, Mark, Position, Span, Tallies, Variant, Witness};
 use crate::shape::{ROOT, Rules, Shape, Walker};
@@ -16,6 +17,8 @@ use crate::time::{SECOND, Timestamp};
 /// tool whose every response differs never pays for a fingerprint.
 const WELCOME_OUTCOMES: usize = 32;
 const MAX_OUTCOMES: usize = 256;
+/// Callers repeat themselves, so a streak of one outcome must be very unlikely to surprise.
+const OUTCOME_STREAK_ODDS: f32 = 1e-7;
 const MAX_REQUEST_KINDS: usize = 64;
 const MAX_PENDING_WITNESSES: usize = 256;
 const MAX_PENDING_REQUESTS: usize = 1024;
@@ -41,11 +44,7 @@ struct Outcome {
     uncounted: u32,
     /// The take in which its variant was last described.
     described_in: u64,
-    /// Its calls since it first appeared or came back, and the numbers of the first and last.
-    times: u32,
-    first_call: u64,
-    last_call: u64,
-    came_back: bool,
+    arrivals: Arrivals,
 }
 
 pub struct Tracker {
@@ -68,24 +67,9 @@ pub struct Tracker {
     unusual_starts: u32,
     calls: u64,
     takes: u64,
-    last_call: (u64, Option<u64>),
+    /// Hashes of the last response and its request, where the next may be compared with them.
+    last_call: Option<(u64, Option<u64>)>,
     next_routine_witness: Timestamp,
-}
-
-impl Outcome {
-    /// Notes one more call, and whether it is back after far longer than it usually stays away.
-    #[inline]
-    fn note(&mut self, call: u64) {
-        let gap = call - self.last_call;
-        if gap > 32
-            && self.times > UNUSUAL_UNTIL
-            && gap * u64::from(self.times) > 16 * (self.last_call - self.first_call)
-        {
-            (self.times, self.first_call, self.came_back) = (0, call, true);
-        }
-        self.times = self.times.saturating_add(1);
-        self.last_call = call;
-    }
 }
 
 impl Tracker {
@@ -108,7 +92,7 @@ impl Tracker {
             unusual_starts: 0,
             calls: 0,
             takes: 1,
-            last_call: (0, None),
+            last_call: None,
             next_routine_witness: Timestamp::default(),
         }
     }
@@ -137,11 +121,11 @@ impl Tracker {
             Ending::Walked { .. } if self.walker.truncated() => Ending::Without(Mark::Truncated),
             ending => ending,
         };
-        let mut surprise = Surprise::default();
+        let mut surprise = Surprise::of_call(self.calls);
         let outcome = self.outcome(ending, &mut surprise);
         let sampled = matches!(ending, Ending::Walked { sampled: true, .. });
         if let Ending::Walked { response, .. } = ending {
-            self.note_context(call, response, sampled, &mut surprise);
+            self.note_context(call, response, sampled, at, &mut surprise);
             self.pace.note(at, sampled, surprise);
         }
         self.enter_span(at, now, surprise.starts, call.latency_ms);
@@ -179,14 +163,12 @@ impl Tracker {
             .or_else(|| self.new_outcome(digest, whole, walked));
         let features = match known.map(|index| &mut self.outcomes[index]) {
             Some(outcome) => {
-                outcome.note(self.calls);
-                if outcome.times > UNUSUAL_UNTIL {
+                surprise.see_again(&mut outcome.arrivals, OUTCOME_STREAK_ODDS);
+                if outcome.arrivals.times > NEW_UNTIL {
                     return known;
                 }
-                surprise.is_curious |= outcome.times <= 8 && known < Some(WELCOME_OUTCOMES);
-                if outcome.came_back {
-                    surprise.note(outcome.times);
-                }
+                surprise.is_curious |=
+                    outcome.arrivals.times <= 8 && known < Some(WELCOME_OUTCOMES);
                 // A new fingerprint is no surprise by itself, and it comes last.
                 &outcome.features[..outcome.features.len() - usize::from(walked)]
             }
@@ -252,10 +234,7 @@ impl Tracker {
             fingerprint,
             uncounted: 0,
             described_in: 0,
-            times: 0,
-            first_call: self.calls,
-            last_call: self.calls,
-            came_back: false,
+            arrivals: Arrivals::default(),
         };
         match self.outcomes.get_mut(index) {
             Some(evicted) => *evicted = outcome,
@@ -272,7 +251,8 @@ impl Tracker {
         }
         let index = self.calls as usize % MAX_OUTCOMES;
         let old = &self.outcomes[index];
-        let is_stale = old.uncounted == 0 && self.calls - old.last_call > 16 * MAX_OUTCOMES as u64;
+        let is_stale =
+            old.uncounted == 0 && self.calls - old.arrivals.last > 16 * MAX_OUTCOMES as u64;
         is_stale
             .then(|| self.outcome_index.remove(&old.digest))
             .flatten()
@@ -285,12 +265,17 @@ impl Tracker {
         call: &Observation,
         response: &[u8],
         sampled: bool,
+        at: Timestamp,
         surprise: &mut Surprise,
     ) {
-        let this_call = (
-            quick_hash(response),
-            call.request.map(|request| quick_hash(request.as_bytes())),
-        );
+        let is_compared =
+            sampled || surprise.unusual || surprise.is_curious || self.pace.may_sample_next(at);
+        let this_call = is_compared.then(|| {
+            (
+                quick_hash(response),
+                call.request.map(|request| quick_hash(request.as_bytes())),
+            )
+        });
         let repeat = std::mem::replace(&mut self.last_call, this_call) == this_call;
         if let Some(kind) = call.request_kind.map(|kind| self.hash.of(kind.as_bytes())) {
             if !self.request_kinds.contains_key(&kind)
@@ -305,13 +290,7 @@ impl Tracker {
             self.extras.push(self.features.intern(ROOT, Mark::Sampled));
             self.extras
                 .extend(repeat.then(|| self.features.intern(ROOT, Mark::Echo)));
-            let sample = self.sampler.finish(self.walker.tree(), repeat);
-            surprise.note_run(sample.odd_run);
-            sample
-                .absences
-                .into_iter()
-                .for_each(|times| surprise.note(times));
-            for &(node, mark) in sample.marks {
+            for &(node, mark) in self.sampler.finish(self.walker.tree(), repeat, surprise) {
                 let id = self.features.intern(node, mark);
                 self.extras.push(id);
                 self.novelty.see(id, surprise);
@@ -414,7 +393,9 @@ impl Tracker {
             at,
             unusual,
             features: self.pending.set_of(shape.chain(&self.extras).copied()),
-            content: self.hash.of(&self.last_call.0.to_le_bytes()),
+            content: self
+                .hash
+                .of(&self.last_call.unwrap_or_default().0.to_le_bytes()),
             request,
             agent: call.agent.map(label),
             trace_id: call.trace_id.map(label),

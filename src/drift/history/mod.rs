@@ -104,13 +104,10 @@ impl History {
 
     /// The responses that could have had `node`: its parent was there, and of the right type.
     pub fn holders(&self, source: impl Source, node: NodeId) -> u64 {
-        let holder = match self.tree.link(node) {
-            None => return self.responses(source),
-            Some(Link::Key(_) | Link::AnyKey) => Type::Object,
-            Some(Link::Each) => Type::Array,
-            Some(Link::Inside) => Type::String,
-        };
-        self.count(source, self.tree.parent(node), Mark::Type(holder))
+        match self.tree.link(node) {
+            Some(link) => self.count(source, self.tree.parent(node), Mark::Type(link.holder())),
+            None => self.responses(source),
+        }
     }
 
     pub fn sum<'a>(&self, spans: impl IntoIterator<Item = &'a Span>) -> Vec<u64> {
@@ -173,13 +170,8 @@ impl History {
             // A parent that is not listed is implied by its children.
             let mut node = ROOT;
             for link in path.steps().iter().map(Link::from) {
-                let holder = match link {
-                    Link::Key(_) | Link::AnyKey => Type::Object,
-                    Link::Each => Type::Array,
-                    Link::Inside => Type::String,
-                };
                 counts.extend(
-                    [Mark::Present, Mark::Type(holder)]
+                    [Mark::Present, Mark::Type(link.holder())]
                         .map(|mark| (self.features.intern(node, mark), CONTRACT_WEIGHT)),
                 );
                 node = self.tree.intern(node, link);

@@ -15,7 +15,14 @@ pub struct Told {
     pub symptoms: Vec<Symptom>,
 }
 
-/// The changes that the findings amount to, the gravest first.
+impl Told {
+    pub fn gravest_first(&self, other: &Self) -> std::cmp::Ordering {
+        let (a, b) = (&self.change, &other.change);
+        (!a.breaking, a.kind, &a.path).cmp(&(!b.breaking, b.kind, &b.path))
+    }
+}
+
+/// The changes that the findings amount to.
 pub fn explain(period: &Period, findings: &[&Finding]) -> Vec<Told> {
     let history = period.history;
     let children = history.tree.children();
@@ -67,12 +74,5 @@ pub fn explain(period: &Period, findings: &[&Finding]) -> Vec<Told> {
         }
         told.push(alone);
     }
-    told.sort_by(|a, b| {
-        (!a.change.breaking, a.change.kind, &a.change.path).cmp(&(
-            !b.change.breaking,
-            b.change.kind,
-            &b.change.path,
-        ))
-    });
     told
 }

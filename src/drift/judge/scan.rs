@@ -85,7 +85,13 @@ impl Scan<'_> {
         for node in (0..history.tree.count() as NodeId)
             .filter(|&node| history.holders(&recent, node) > 0 || node == ROOT)
         {
-            Sign::candidates(history, &recent, node, &mut signs);
+            Sign::candidates(
+                history,
+                if self.strict { &[] } else { &older },
+                &recent,
+                node,
+                &mut signs,
+            );
             let node_start = findings.len();
             for &sign in &signs {
                 let stance = self

@@ -82,8 +82,15 @@ impl Sign {
         matches!(self, Self::Appeared | Self::Filled | Self::Word(_))
     }
 
-    /// The signs at `node` that are worth measuring, given what `recent` responses had there.
-    pub fn candidates(history: &History, recent: &[u64], node: NodeId, signs: &mut Vec<Self>) {
+    /// The signs at `node` that are worth measuring: what `recent` responses had there, and
+    /// most `older` ones did not.
+    pub fn candidates(
+        history: &History,
+        older: &[u64],
+        recent: &[u64],
+        node: NodeId,
+        signs: &mut Vec<Self>,
+    ) {
         signs.clear();
         let link = history.tree.link(node);
         signs.push(if link.is_some() {
@@ -91,7 +98,28 @@ impl Sign {
         } else {
             Self::Failing
         });
-        for (mark, _) in history.marks(recent, node) {
+        let has_words = history.count(older, node, Mark::ManyWords) == 0;
+        let holders = history.holders(older, node);
+        let samples = if history.map_entry_above(node).is_some() {
+            holders
+        } else {
+            history.count(older, ROOT, Mark::Sampled)
+        };
+        for &(mark, id) in history.features.at(node) {
+            let is_usual = |of: u64| Source::get(older, id) * 2 > of;
+            if Source::get(recent, id) == 0 {
+                continue;
+            }
+            match mark {
+                Mark::Present | Mark::Type(_) if is_usual(holders) => continue,
+                Mark::Format(_) | Mark::Magnitude(_) | Mark::Length(_) | Mark::Stuck
+                    if is_usual(samples) =>
+                {
+                    continue;
+                }
+                Mark::Word { .. } if !has_words => continue,
+                _ => {}
+            }
             match mark {
                 Mark::Present if !matches!(link, None | Some(Link::Each)) => {
                     signs.push(Self::Appeared)

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use rules::Rule;
 pub use rules::RuleError;
+pub use silence::is_busy;
 pub use views::{PathView, ShapeView, Slice};
 
 use super::history::{History, Keep};
@@ -236,6 +237,7 @@ impl Monitor {
             }
         }
         told.extend(explain(&self.period(now), &unexplained));
+        told.sort_by(Told::gravest_first);
         self.memory.told = told;
         if self.memory.told.is_empty() {
             (self.memory.agents, self.memory.trace_ids) = Default::default();

@@ -16,6 +16,11 @@ const LEAST_SILENCE: Duration = MINUTE.saturating_mul(30);
 const BUSY_GAP: Duration = MINUTE.saturating_mul(5);
 const LEAST_BASELINE: Duration = HOUR.saturating_mul(23);
 
+/// Whether so many calls over the time that a tool is `known` for make it steadily busy.
+pub fn is_busy(calls: u64, known: Duration) -> bool {
+    known >= LEAST_BASELINE && known.as_secs() <= calls * BUSY_GAP.as_secs()
+}
+
 impl Monitor {
     /// Whether silence has just become a change. `listened` is how long calls could have come.
     pub fn listen(&mut self, listened: Duration, now: Timestamp) -> bool {
@@ -50,8 +55,10 @@ impl Monitor {
             .floors
             .iter()
             .any(|(settled, floor)| *settled == symptom && floor.at >= start.at);
-        let is_busy = known >= LEAST_BASELINE && known.as_secs() <= calls * BUSY_GAP.as_secs();
-        if !is_busy || is_accepted || silence < LEAST_SILENCE.max(longest_gap * TIMES_LONGEST_GAP) {
+        if !is_busy(calls, known)
+            || is_accepted
+            || silence < LEAST_SILENCE.max(longest_gap * TIMES_LONGEST_GAP)
+        {
             return false;
         }
         let in_words = |time: Duration| {
