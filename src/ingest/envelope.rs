@@ -102,7 +102,7 @@ impl<'a> Envelope<'a> {
         let mut key = self.json.next_object_bytes()?;
         while let Some(name) = key {
             match name {
-                b"tool" => fields.tool = self.string("tool")?,
+                b"tool" => (fields.tool, fields.walked) = (self.string("tool")?, None),
                 b"at" => fields.at = self.time(counter.is_recording())?,
                 b"status" => {
                     fields.status = self
@@ -145,7 +145,7 @@ impl<'a> Envelope<'a> {
                     fields.failed = !matches!(self.json.peek()?, Peek::Null | Peek::False);
                     self.json.next_skip()?;
                 }
-                b"env" => fields.env = self.string("env")?,
+                b"env" => (fields.env, fields.walked) = (self.string("env")?, None),
                 b"agent" => fields.agent = self.string("agent")?,
                 b"trace_id" => fields.trace_id = self.string("trace_id")?,
                 b"request" => fields.request = self.string("request")?,
@@ -253,7 +253,8 @@ impl Fields<'_> {
             && let Some((method, target)) =
                 self.tool.as_deref().and_then(|tool| tool.split_once(' '))
         {
-            (self.tool, self.is_route) = (Some(route::tool_name(method, target).into()), false);
+            self.tool = Some(route::tool_name(method, target).into());
+            (self.is_route, self.walked) = (false, None);
         }
     }
 

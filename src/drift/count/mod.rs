@@ -1,7 +1,9 @@
 //! The hot path: turns calls into a delta, with no lock and no knowledge of any baseline.
 
 mod format;
+mod log;
 mod novelty;
+mod outcomes;
 mod pace;
 mod pending;
 mod run;
@@ -126,6 +128,7 @@ impl Counter {
 
     /// Walks the next value of `json`, which reads `data`, as a response of `call`'s tool. After
     /// `None`, `json` is in no known place.
+    #[inline]
     pub(crate) fn walk_next(
         &mut self,
         call: &Observation,
@@ -149,7 +152,9 @@ impl Counter {
         done.then_some(Walked { entry, sampled })
     }
 
-    /// Counts a call whose response [`Self::walk_next`] may have just walked.
+    /// Counts a call whose response [`Self::walk_next`] may have just walked, under the same
+    /// tool and environment.
+    #[inline]
     pub(crate) fn count_walked(
         &mut self,
         call: &Observation,
@@ -165,12 +170,12 @@ impl Counter {
         } else {
             (at.min(now), now)
         };
-        let tool = self.entry(call)?;
+        let tool = walked.map_or_else(|| self.entry(call), |walked| Ok(walked.entry))?;
         let entry = &mut self.entries[tool];
         let ending = match (call.reply, walked) {
             _ if call.has_failed() => Ending::Without(Mark::Failed),
             (Reply::Failed | Reply::Unseen, _) => Ending::Without(Mark::Unseen),
-            (Reply::Bytes(response), Some(Walked { entry, sampled })) if entry == tool => {
+            (Reply::Bytes(response), Some(Walked { sampled, .. })) => {
                 Ending::Walked { response, sampled }
             }
             (Reply::Bytes(response), _) => entry.tracker.walk(response, at),
@@ -189,6 +194,7 @@ impl Counter {
     }
 
     /// The call that was counted last, once.
+    #[inline]
     pub(crate) fn take_latest(&mut self) -> Option<Counted> {
         self.latest.take()
     }
@@ -278,7 +284,7 @@ impl Counter {
 
 fn new_tracker(settings: &Settings, key: &ToolKey) -> Tracker {
     Tracker::new(
-        settings.for_tool(&key.tool).rules(),
+        &settings.for_tool(&key.tool),
         KeyedHash::new(&settings.secret),
     )
 }

@@ -9,12 +9,15 @@ const BURST: u32 = 512;
 const AFTER_SURPRISE: u32 = 48;
 /// Otherwise one is sampled in so many, at random, so that no rhythm of the callers hides.
 const ONE_IN: std::ops::RangeInclusive<u32> = 10..=22;
+/// After this many such samples a tool is busy, and a third as many are enough.
+const SAMPLES_UNTIL_BUSY: u32 = 1024;
 /// A quiet tool has every response sampled.
 const AT_LEAST_EVERY: std::time::Duration = MINUTE.saturating_mul(5);
 
 pub struct Pace {
     random: fastrand::Rng,
     countdown: u32,
+    routine_samples: u32,
     due_at: Timestamp,
     eager: u32,
     /// What eagerness may still spend. A tool that is always surprising runs out.
@@ -26,6 +29,7 @@ impl Default for Pace {
         Self {
             random: fastrand::Rng::with_seed(0),
             countdown: 0,
+            routine_samples: 0,
             due_at: Timestamp::default(),
             eager: BURST / 4,
             allowance: BURST,
@@ -62,7 +66,13 @@ impl Pace {
             self.eager = self.eager.saturating_sub(1);
             self.due_at = at + AT_LEAST_EVERY;
             if was_routine {
-                self.countdown = self.random.u32(ONE_IN);
+                self.routine_samples = self.routine_samples.saturating_add(1);
+                let spacing = if self.routine_samples > SAMPLES_UNTIL_BUSY {
+                    3
+                } else {
+                    1
+                };
+                self.countdown = spacing * self.random.u32(ONE_IN);
             }
         }
         self.countdown = self.countdown.saturating_sub(1);

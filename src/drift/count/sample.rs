@@ -37,8 +37,9 @@ impl KeyedHash {
 }
 
 /// Only ever compared in memory, so it need be neither keyed nor stable.
-pub fn quick_hash(bytes: &[u8]) -> u64 {
-    foldhash::fast::FixedState::default().hash_one(bytes)
+#[inline]
+pub fn quick_hash(value: impl std::hash::Hash) -> u64 {
+    foldhash::fast::FixedState::default().hash_one(value)
 }
 
 /// What the current response has at one path.

@@ -5,6 +5,10 @@
 
 /// A fact is new the first so many times.
 pub const NEW_UNTIL: u32 = 32;
+/// A little more lenient than the judge is.
+const DECISIVE_ODDS: f32 = 3e-4;
+/// Callers repeat themselves, so a streak must be very unlikely to surprise.
+const STREAK_ODDS: f32 = 1e-7;
 
 /// How unusual a response is, by the rarest facts in it.
 #[derive(Clone, Copy, Default)]
@@ -50,18 +54,18 @@ impl Surprise {
     }
 
     fn see_new(&mut self, fact: &mut Arrivals) {
-        self.see_again(fact, 1e-4);
+        self.see_again(fact);
         // By chance, all its arrivals would fall this late this often.
         let chance =
             ((self.call - fact.first + 1) as f32 / self.call as f32).powi(fact.times as i32);
         self.starts |= fact.times <= 2;
         self.unusual |= fact.times <= 2 || chance < 0.05 || self.call <= NEW_UNTIL.into();
-        self.decisive |= chance < 0.01 && is_milestone(fact.times);
+        self.decisive |= chance < DECISIVE_ODDS && is_milestone(fact.times);
     }
 
-    /// Takes in a fact that surprises only in a streak whose chance is below `odds`.
+    /// Takes in a fact that surprises only in a streak.
     #[inline]
-    pub fn see_again(&mut self, fact: &mut Arrivals, odds: f32) {
+    pub fn see_again(&mut self, fact: &mut Arrivals) {
         let gap = self.call - fact.last;
         if fact.times == 0 {
             fact.first = self.call;
@@ -81,7 +85,7 @@ impl Surprise {
         if (3..=8 * NEW_UNTIL).contains(&fact.streak) {
             let expected =
                 fact.times as f32 * (self.call - fact.streak_start + 1) as f32 / self.call as f32;
-            if (expected / fact.streak as f32).powi(fact.streak as i32) < odds {
+            if (expected / fact.streak as f32).powi(fact.streak as i32) < STREAK_ODDS {
                 self.unusual |= fact.streak <= NEW_UNTIL;
                 self.decisive |= is_milestone(fact.streak);
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::History;
 use crate::drift::tally::{Position, Span};
-use crate::time::{DAY, HOUR, MINUTE, Timestamp, WEEK};
+use crate::time::{DAY, HOUR, Timestamp, WEEK};
 
 /// Week-old spans go only once newer ones make a baseline of this many responses over a day.
 /// So a quiet tool, a week of downtime and a clock that jumps all leave something to judge by.
@@ -49,16 +49,8 @@ impl History {
         for (newer, span) in unusual.enumerate() {
             span.starts_unusual = newer < UNUSUAL_STARTS && span.last + DAY > now;
         }
-        let periods = [
-            (now - (DAY + HOUR), 12 * HOUR),
-            (now - 2 * HOUR, HOUR),
-            (now - (keep.window + MINUTE), 10 * MINUTE),
-        ];
         self.spans.dedup_by(|later: &mut Span, earlier| {
-            let period = periods
-                .iter()
-                .find(|(older_than, _)| later.last < *older_than)
-                .map_or(MINUTE, |&(_, period)| period);
+            let period = Span::period(later.last, now, keep.window);
             let is_edge = || {
                 keep.edges
                     .iter()

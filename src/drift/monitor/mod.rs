@@ -22,7 +22,7 @@ use super::judge::{Finding, Gauge, LEAST_CHANCES, Period, Scan, Sign, Symptom, T
 use super::tally::{DamagedError, Position, Tallies, decode, encode};
 use super::{Change, Settings, ToolKey, ToolSettings};
 use crate::shape::Path;
-use crate::time::{HOUR, MINUTE, Timestamp};
+use crate::time::Timestamp;
 
 /// More spans than this are rolled up without waiting for a look.
 const MAX_SPANS: usize = 512;
@@ -76,7 +76,7 @@ pub struct Monitor {
 impl Monitor {
     pub fn configure(&mut self, key: &ToolKey, settings: &Settings) {
         self.settings = settings.for_tool(&key.tool);
-        self.settings.window = self.settings.window.clamp(MINUTE, HOUR);
+
         self.probed = settings.probed.get(key).cloned().unwrap_or_default();
         self.strict = settings.strict;
         self.history.set_contract(settings.contract(key).cloned());

@@ -4,13 +4,19 @@ use serde::{Deserialize, Serialize};
 
 /// A latency is kept as the leading bits of its `f32`: 1,024 levels to each doubling.
 const DROPPED_BITS: u32 = 13;
-/// Sixteen bins to each doubling.
-const LEVELS_PER_BIN: u16 = 64;
+/// A bin is one level wide until there are more bins than this. Then bins double in width, until
+/// sixteen make a doubling.
+const FINE_BINS: usize = 96;
+const WIDEST: u8 = 6;
 /// A power of two, so that whole milliseconds up to 2,048 are kept exactly.
 const SHORTEST_MS: f32 = 1.0 / 1024.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Latencies(Vec<Bin>);
+pub struct Latencies {
+    bins: Vec<Bin>,
+    /// A bin holds the levels that agree but for so many low bits.
+    width: u8,
+}
 
 /// Knowing a bin's extremes makes its quantiles exact where its latencies are equal.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,9 +36,18 @@ fn millis_of(level: u16) -> f64 {
     f32::from_bits(SHORTEST_MS.to_bits() + (u32::from(level) << DROPPED_BITS)).into()
 }
 
+impl Bin {
+    #[inline]
+    fn absorb(&mut self, other: Self) {
+        (self.least, self.most) = (self.least.min(other.least), self.most.max(other.most));
+        self.count = self.count.saturating_add(other.count);
+    }
+}
+
 impl Latencies {
-    pub fn record(&mut self, millis: f64) {
-        let level = level_of(millis as f32);
+    #[inline]
+    pub fn record(&mut self, millis: f32) {
+        let level = level_of(millis);
         self.add_bin(Bin {
             least: level,
             most: level,
@@ -41,24 +56,37 @@ impl Latencies {
     }
 
     pub fn add(&mut self, other: &Self) {
-        other.0.iter().for_each(|&bin| self.add_bin(bin));
+        if self.width < other.width {
+            self.widen(other.width);
+        }
+        other.bins.iter().for_each(|&bin| self.add_bin(bin));
     }
 
     #[inline]
     fn add_bin(&mut self, new: Bin) {
         match self
-            .0
-            .binary_search_by_key(&(new.least / LEVELS_PER_BIN), |bin| {
-                bin.least / LEVELS_PER_BIN
-            }) {
-            Ok(found) => {
-                let bin = &mut self.0[found];
-                bin.least = bin.least.min(new.least);
-                bin.most = bin.most.max(new.most);
-                bin.count = bin.count.saturating_add(new.count);
+            .bins
+            .binary_search_by_key(&(new.least >> self.width), |bin| bin.least >> self.width)
+        {
+            Ok(found) => self.bins[found].absorb(new),
+            Err(place) => {
+                self.bins.insert(place, new);
+                while self.bins.len() > FINE_BINS && self.width < WIDEST {
+                    self.widen(self.width + 1);
+                }
             }
-            Err(place) => self.0.insert(place, new),
         }
+    }
+
+    fn widen(&mut self, width: u8) {
+        self.width = width;
+        self.bins.dedup_by(|next, bin| {
+            let joins = next.least >> width == bin.least >> width;
+            if joins {
+                bin.absorb(*next);
+            }
+            joins
+        });
     }
 
     pub fn sum<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
@@ -69,7 +97,7 @@ impl Latencies {
 
     /// In milliseconds, or `None` if no call had a latency.
     pub fn quantile(&self, quantile: f64) -> Option<f64> {
-        let total: u64 = self.0.iter().map(|bin| u64::from(bin.count)).sum();
+        let total: u64 = self.bins.iter().map(|bin| u64::from(bin.count)).sum();
         let rank = total.checked_sub(1)? as f64 * quantile;
         let (below, above) = (
             self.nth(rank.floor() as u64)?,
@@ -80,7 +108,7 @@ impl Latencies {
 
     /// Takes a bin's latencies to be spread evenly between its extremes.
     fn nth(&self, mut rank: u64) -> Option<f64> {
-        for bin in &self.0 {
+        for bin in &self.bins {
             let count = u64::from(bin.count);
             if rank < count {
                 let (least, most) = (millis_of(bin.least), millis_of(bin.most));

@@ -1,11 +1,12 @@
 //! The calls of one stretch of time, summed.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Counts, Latencies};
-use crate::time::Timestamp;
+use crate::time::{DAY, HOUR, MINUTE, Timestamp};
 
 /// Where a span starts. Calls can share a timestamp, so their order of arrival breaks ties.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -29,6 +30,30 @@ pub struct Span {
 }
 
 impl Span {
+    /// How long a span that ends at `last` may be: the older, the longer.
+    pub fn period(last: Timestamp, now: Timestamp, window: Duration) -> Duration {
+        let periods = [
+            (DAY + HOUR, 12 * HOUR),
+            (2 * HOUR, HOUR),
+            (window + MINUTE, 10 * MINUTE),
+        ];
+        let old_enough = periods.into_iter().find(|&(age, _)| last + age < now);
+        old_enough.map_or(MINUTE, |(_, period)| period)
+    }
+
+    /// The longest period that holds `at` and is wholly old enough to be one span.
+    pub fn period_around(at: Timestamp, now: Timestamp, window: Duration) -> Range<Timestamp> {
+        let around = |period| at.floor(period)..at.floor(period) + period;
+        let is_old_enough =
+            |&period: &Duration| Self::period(around(period).end, now, window) >= period;
+        around(
+            [12 * HOUR, HOUR, 10 * MINUTE]
+                .into_iter()
+                .find(is_old_enough)
+                .unwrap_or(MINUTE),
+        )
+    }
+
     /// Whether both spans lie in one minute, hour or other period, and their sum can be counted.
     pub fn can_absorb(&self, later: &Self, period: Duration) -> bool {
         let end = self.start.at.floor(period) + period;
