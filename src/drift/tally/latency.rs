@@ -106,13 +106,15 @@ impl Latencies {
         Some(below + (above - below) * rank.fract())
     }
 
-    /// Takes a bin's latencies to be spread evenly between its extremes.
+    /// Takes a bin's latencies to be spread evenly between its extremes, and whole if those are.
     fn nth(&self, mut rank: u64) -> Option<f64> {
         for bin in &self.bins {
             let count = u64::from(bin.count);
             if rank < count {
                 let (least, most) = (millis_of(bin.least), millis_of(bin.most));
-                return Some(least + (most - least) * rank as f64 / (count - 1).max(1) as f64);
+                let between = least + (most - least) * rank as f64 / (count - 1).max(1) as f64;
+                let is_whole = least.fract() == 0.0 && most.fract() == 0.0;
+                return Some(if is_whole { between.round() } else { between });
             }
             rank -= count;
         }
