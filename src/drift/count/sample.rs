@@ -110,8 +110,8 @@ impl Sampler {
         repeat: bool,
         surprise: &mut Surprise,
     ) -> &[(NodeId, Mark)] {
-        // About one sample in twenty finds a run by chance, however many paths there are.
-        let odds = 0.05 / self.touched.len() as f32;
+        // At most one sample in five finds a run by chance, however many paths there are.
+        let odds = 0.2 / self.touched.len() as f32;
         let mut odd_run = 0;
         for &node in &self.touched {
             let state = &mut self.paths[node as usize];

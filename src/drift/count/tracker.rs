@@ -130,7 +130,7 @@ impl Tracker {
             }
             Ending::Walked { .. } => (None, self.shape_digest()),
         };
-        let digest = whole.map_or(digest, |mark| quick_hash(mark));
+        let digest = whole.map_or(digest, quick_hash);
         let walked = matches!(ending, Ending::Walked { .. });
         let known = self
             .outcomes

@@ -75,14 +75,25 @@ impl<'a> Changed<'a> {
         }
     }
 
-    /// What looked the same before `start`, as a side that was not retired yet, was no change.
-    pub(super) fn share_since(&self, start: Position, spans: &[&Span]) -> f64 {
-        let since = &spans[spans.partition_point(|span| span.start < start)..];
-        Ratio {
-            count: self.count_in(since).count,
-            of: self.count_in(spans).of,
+    /// The changed share of the window's `spans`. What looked the same before `start`, as a side
+    /// that was not retired yet, was no change.
+    pub(super) fn share(&self, start: Position, spans: &[&Span], window_start: Timestamp) -> f64 {
+        let (mut changed, mut all) = (0.0, 0.0);
+        for (index, span) in spans.iter().enumerate() {
+            let weight = if index == 0 {
+                span.share_after(window_start)
+            } else {
+                1.0
+            };
+            let Ratio { count, of } = self.count(span);
+            changed += if span.start >= start {
+                count as f64 * weight
+            } else {
+                0.0
+            };
+            all += of as f64 * weight;
         }
-        .rate()
+        if all > 0.0 { changed / all } else { 0.0 }
     }
 
     fn count_in(&self, spans: &[&Span]) -> Ratio {
@@ -113,7 +124,7 @@ impl Monitor {
         Figures {
             first_seen: start.map(|start| start.at),
             baseline_share: old_count.rate(),
-            window_share: changed.share_since(split.start, window),
+            window_share: changed.share(split.start, window, period.window_start),
             changed_calls: changed.count_in(&period.spans[split.index..]).count,
             error_rate: self.error_rate(window),
             latency_delta: medians.map(|(before, now)| now / before - 1.0),

@@ -86,8 +86,13 @@ impl Monitor {
             }
         }
         let start = self.main_findings().map(|finding| finding.start).min();
-        let changed_share = start
-            .map(|start| Changed::new(history, self.main_gauges()).share_since(start, &window));
+        let changed_share = start.map(|start| {
+            Changed::new(history, self.main_gauges()).share(
+                start,
+                &window,
+                now - self.settings.window,
+            )
+        });
         Traffic {
             calls: calls(&mut self.past_week(now)),
             window_calls: calls(&mut window.iter().copied()),

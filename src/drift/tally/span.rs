@@ -73,6 +73,20 @@ impl Span {
         self.latencies.add(&later.latencies);
     }
 
+    /// About what share of its calls came after `time`, if that cuts it in two. Otherwise 1.
+    pub fn share_after(&self, time: Timestamp) -> f64 {
+        if !(self.start.at..self.last).contains(&time) {
+            return 1.0;
+        }
+        let (calls, part) = (
+            f64::from(self.calls),
+            self.last
+                .since(time)
+                .div_duration_f64(self.last.since(self.start.at)),
+        );
+        (part * (calls - 1.0)).ceil() / calls
+    }
+
     /// The seconds from its last call to `time`.
     pub fn gap_to(&self, time: Timestamp) -> u32 {
         u32::try_from((time.millis().saturating_sub(self.last.millis()) / 1000).max(0))

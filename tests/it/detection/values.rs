@@ -66,7 +66,7 @@ fn a_new_word_is_info() {
 #[test]
 fn a_varying_field_that_sticks_is_a_warning() {
     let stuck = item_with(|v| v["quantity"] = 0.into());
-    Tool::used_to(item).answers(60, stuck).assert_told(
+    Tool::used_to(item).answers(90, stuck).assert_told(
         Warning,
         &["$.quantity used to vary and is stuck on one value"],
     );
