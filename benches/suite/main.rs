@@ -12,6 +12,7 @@ mod replay;
 mod responses;
 mod running;
 mod scale;
+mod shape;
 mod tap;
 mod trial;
 
@@ -25,6 +26,10 @@ type Part = fn() -> Result<Vec<Row>>;
 
 const PARTS: &[(&str, Part)] = &[
     ("replay", replay::rows),
+    ("recorded", replay::recorded),
+    ("shape", shape::commands),
+    ("genson", shape::beside_genson),
+    ("threads", shape::threads),
     ("probes", probes::rows),
     ("post", post::rows),
     ("proxy", proxy::rows),

@@ -34,7 +34,7 @@ pub fn irregular(random: &mut Rng) -> String {
     format!("{{{}}}", Vec::from_iter(fields).join(","))
 }
 
-fn page(random: &mut Rng, orders: usize) -> String {
+pub fn page(random: &mut Rng, orders: usize) -> String {
     let orders = Vec::from_iter((0..orders).map(|_| order(random))).join(",");
     format!(
         r#"{{"orders":[{orders}],"total":{},"next":null}}"#,
