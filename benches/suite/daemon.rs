@@ -71,14 +71,18 @@ impl Daemon {
         Ok(tools.iter().filter_map(|tool| tool["calls"].as_u64()).sum())
     }
 
-    /// `VmRSS` is what it holds now, and `VmHWM` the most that it has held.
     pub fn megabytes(&self, measure: &str) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id()))?;
-        let mut words = status
-            .split_whitespace()
-            .skip_while(|word| !word.starts_with(measure));
-        Ok(words.nth(1).context("no such measure")?.parse::<f64>()? * 1024e-6)
+        megabytes_in(&self.process.0.id().to_string(), measure)
     }
+}
+
+/// `VmRSS` is what `/proc/ENTRY` holds now, and `VmHWM` the most that it has held.
+pub fn megabytes_in(entry: &str, measure: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{entry}/status"))?;
+    let mut words = status
+        .split_whitespace()
+        .skip_while(|word| !word.starts_with(measure));
+    Ok(words.nth(1).context("no such measure")?.parse::<f64>()? * 1024e-6)
 }
 
 /// The user and system time so far of `/proc/ENTRY`, to 10 ms.

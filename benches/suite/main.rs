@@ -5,6 +5,7 @@
 mod chaos;
 mod daemon;
 mod measure;
+mod month;
 mod post;
 mod probes;
 mod proxy;
@@ -25,6 +26,8 @@ use measure::Row;
 type Part = fn() -> Result<Vec<Row>>;
 
 const PARTS: &[(&str, Part)] = &[
+    // First, while this process has allocated nothing else.
+    ("month", month::rows),
     ("replay", replay::rows),
     ("recorded", replay::recorded),
     ("shape", shape::commands),

@@ -26,16 +26,36 @@ pub fn rows() -> Result<Vec<Row>> {
             now = now + HOUR;
             for tool in tools.iter().flat_map(|tool| [tool; CALLS_AN_HOUR]) {
                 let (body, latency_ms) = (stock(&mut random), Some(random.u32(80..600).into()));
-                counter.count(&Observation { tool, reply: Reply::Bytes(body.as_bytes()), latency_ms, ..Observation::default() }, now)?;
+                counter.count(
+                    &Observation {
+                        tool,
+                        reply: Reply::Bytes(body.as_bytes()),
+                        latency_ms,
+                        ..Observation::default()
+                    },
+                    now,
+                )?;
             }
             engine.apply(&counter.take(), now);
             // A daemon judges every second, which gives every tool its turn within a minute.
             (0..60).for_each(|_| drop(engine.judge(now)));
         }
         if day % 10 == 0 {
-            let stored: usize = engine.keys().filter_map(|key| engine.snapshot(key)).map(|(history, record)| history.len() + record.len()).sum();
-            rows.push(Row::figure(format!("1,000 tools on simulated day {day}, stored"), stored as f64 / 1e6, " MB"));
-            rows.push(Row::figure("… resident", megabytes_in("self", "VmRSS")?, " MB"));
+            let stored: usize = engine
+                .keys()
+                .filter_map(|key| engine.snapshot(key))
+                .map(|(history, record)| history.len() + record.len())
+                .sum();
+            rows.push(Row::figure(
+                format!("1,000 tools on simulated day {day}, stored"),
+                stored as f64 / 1e6,
+                " MB",
+            ));
+            rows.push(Row::figure(
+                "… resident",
+                megabytes_in("self", "VmRSS")?,
+                " MB",
+            ));
         }
     }
     Ok(rows)

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use super::log;
 use super::pending::Pending;
 use super::surprise::Arrivals;
-use crate::drift::tally::{FeatureId, Variant};
+use crate::drift::tally::{FeatureId, FeatureSet, Variant};
 
 /// The outcomes that are remembered as soon as they appear. Later ones must appear twice, so a
 /// tool whose every response differs never pays for a fingerprint.
@@ -15,8 +15,9 @@ pub const MOST: usize = 256;
 
 pub struct Outcome {
     digest: u64,
-    pub features: Vec<FeatureId>,
-    fingerprint: Option<[u8; 32]>,
+    pub features: FeatureSet,
+    /// Its fingerprint and that one's feature, which is no surprise for being new.
+    shape: Option<(FeatureId, [u8; 32])>,
     pub arrivals: Arrivals,
     /// Its calls in the span being summed.
     uncounted: u32,
@@ -32,6 +33,12 @@ pub struct Outcomes {
     seen_once: Vec<u64>,
     uncounted: Vec<u8>,
     pub takes: u64,
+}
+
+impl Outcome {
+    pub fn all_features(&self) -> impl Iterator<Item = FeatureId> {
+        self.features.iter().chain(self.shape.map(|(id, _)| id))
+    }
 }
 
 impl Outcomes {
@@ -67,13 +74,13 @@ impl Outcomes {
         &mut self,
         place: u8,
         digest: u64,
-        features: Vec<FeatureId>,
-        fingerprint: Option<[u8; 32]>,
+        features: FeatureSet,
+        shape: Option<(FeatureId, [u8; 32])>,
     ) {
         let outcome = Outcome {
             digest,
             features,
-            fingerprint,
+            shape,
             arrivals: Arrivals::default(),
             uncounted: 0,
             described_in: None,
@@ -97,13 +104,10 @@ impl Outcomes {
         for place in self.uncounted.drain(..) {
             let outcome = &mut self.list[usize::from(place)];
             let count = std::mem::take(&mut outcome.uncounted);
-            outcome
-                .features
-                .iter()
-                .for_each(|&id| pending.add(id, count));
+            outcome.all_features().for_each(|id| pending.add(id, count));
             let is_described = outcome.described_in.replace(self.takes) == Some(self.takes);
-            if let Some(fingerprint) = outcome.fingerprint.filter(|_| !is_described) {
-                let features = pending.set_of(outcome.features.iter().copied());
+            if let Some((_, fingerprint)) = outcome.shape.filter(|_| !is_described) {
+                let features = pending.set_of(outcome.all_features());
                 pending.tallies.variants.push(Variant {
                     fingerprint,
                     features,

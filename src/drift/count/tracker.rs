@@ -12,7 +12,7 @@ use super::pace::Pace;
 use super::pending::Pending;
 use super::sample::{KeyedHash, Sampler, quick_hash};
 use super::surprise::{NEW_UNTIL, Surprise};
-use crate::drift::tally::{FeatureId, Features, Mark, Tallies, Variant, Witness};
+use crate::drift::tally::{FeatureId, FeatureSet, Features, Mark, Tallies, Variant, Witness};
 use crate::drift::{Observation, ToolSettings};
 use crate::shape::{ROOT, Shape, Walker};
 use crate::time::{SECOND, Timestamp};
@@ -136,26 +136,25 @@ impl Tracker {
             .outcomes
             .find(digest)
             .or_else(|| self.new_outcome(digest, whole, walked));
-        let features = match known.map(|place| self.outcomes.get(place)) {
-            Some(outcome) => {
-                surprise.see_again(&mut outcome.arrivals);
-                if outcome.arrivals.times > NEW_UNTIL {
-                    return known;
-                }
-                surprise.is_curious |=
-                    outcome.arrivals.times <= 8 && known < Some(outcomes::WELCOME);
-                // A new fingerprint is no surprise by itself, and it comes last.
-                &outcome.features[..outcome.features.len() - usize::from(walked)]
+        let outcome = known.map(|place| self.outcomes.get(place));
+        let mut remembered = None;
+        if let Some(outcome) = outcome {
+            surprise.see_again(&mut outcome.arrivals);
+            if outcome.arrivals.times > NEW_UNTIL {
+                return known;
             }
-            None => &self.extras,
-        };
+            surprise.is_curious |= outcome.arrivals.times <= 8 && known < Some(outcomes::WELCOME);
+            remembered = Some(&outcome.features);
+        }
         if walked {
             self.novelty
                 .see_absences(&self.walker, &self.features, surprise);
         }
-        features
-            .iter()
-            .for_each(|&id| self.novelty.see(id, surprise));
+        let features = remembered
+            .into_iter()
+            .flat_map(FeatureSet::iter)
+            .chain(self.extras.iter().copied());
+        features.for_each(|id| self.novelty.see(id, surprise));
         known
     }
 
@@ -191,11 +190,10 @@ impl Tracker {
         let place = self.outcomes.make_room(digest, self.calls)?;
         let fingerprint =
             walked.then(|| *Shape::last_walked(&self.walker).fingerprint().as_bytes());
-        self.extras
-            .extend(fingerprint.map(|hash| self.features.intern(ROOT, Variant::mark_for(&hash))));
+        let shape =
+            fingerprint.map(|hash| (self.features.intern(ROOT, Variant::mark_for(&hash)), hash));
         self.outcomes
-            .put(place, digest, self.extras.clone(), fingerprint);
-        self.extras.clear();
+            .put(place, digest, self.extras.drain(..).collect(), shape);
         Some(place)
     }
 
@@ -262,7 +260,7 @@ impl Tracker {
             return;
         }
         self.next_routine_witness = at + SECOND;
-        let shape = outcome.map_or(&[][..], |place| &self.outcomes.get(place).features);
+        let shape = outcome.map(|place| self.outcomes.get(place).all_features());
         let label = |text: &str| {
             text.chars()
                 .filter(|c| !c.is_control())
@@ -272,9 +270,12 @@ impl Tracker {
         let witness = Witness {
             at,
             unusual,
-            features: self
-                .pending
-                .set_of(shape.iter().chain(&self.extras).copied()),
+            features: self.pending.set_of(
+                shape
+                    .into_iter()
+                    .flatten()
+                    .chain(self.extras.iter().copied()),
+            ),
             content: self
                 .hash
                 .of(&self.last_call.unwrap_or_default().0.to_le_bytes()),
