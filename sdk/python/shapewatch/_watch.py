@@ -6,7 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from time import perf_counter
 from types import CoroutineType
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast, overload
 
 from . import _chaos, _settings
 from ._contract import Contract
@@ -23,16 +23,22 @@ _CALLER_TYPES = re.compile(
 )
 
 
+@overload
 def watch(
     tool: str | None = None, *, require: Mapping[str, object] | list[Any] | None = None
-) -> Callable[[Callable[P, R]], Callable[P, R]]:
+) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+@overload
+def watch(tool: Callable[P, R], /) -> Callable[P, R]: ...
+def watch(tool: Any = None, *, require: object = None) -> Any:
     """Records what a function returns, before its caller can change it.
 
     `tool` defaults to the function's name. With `require`, a response that lacks one of those
     fields, or has it with another type, is recorded and then raises `ContractError`.
     """
     if tool is not None and not isinstance(tool, str):
-        raise TypeError('watch takes the name of a tool: write @watch("name") or @watch()')
+        if not hasattr(tool, "__name__"):
+            raise TypeError('watch takes the name of a tool: write @watch("name") on its function')
+        return watch(tool.__name__, require=cast(Any, require))(tool)
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
         if not callable(function) or hasattr(function, "args_schema"):

@@ -55,6 +55,15 @@ def test_async_functions_and_functions_that_return_coroutines(server):
     ]
 
 
+def test_the_decorator_needs_no_parentheses(server):
+    @watch
+    def lookup(sku):
+        return {"sku": sku}
+
+    assert lookup("A") == {"sku": "A"}
+    assert [(it["tool"], it["body"]) for it in server.calls()] == [("lookup", {"sku": "A"})]
+
+
 def test_exceptions_pass_through_and_only_their_class_is_sent(server):
     error = KeyError("secret")
 
@@ -170,6 +179,6 @@ def test_require_passes_a_good_response_and_holds_with_recording_off(server):
 
 def test_misuse_is_named_when_the_function_is_defined():
     with pytest.raises(TypeError, match="name of a tool"):
-        watch(len)
+        watch(7)
     with pytest.raises(TypeError, match="require cannot check 'bool'"):
         watch("tool", require={"a": "bool"})(len)

@@ -10,7 +10,7 @@ def lookup(sku: str) -> dict[str, bool]:
     return {sku: True}
 
 
-@shapewatch.watch()
+@shapewatch.watch
 async def lookup_later(sku: str) -> int:
     return len(sku)
 
