@@ -137,17 +137,13 @@ async fn overload_answers_large_bodies_with_429_and_lets_small_ones_in() {
     let folder = Folder::new();
     let daemon = folder.serve(&[]).await;
     let mut stalled = Vec::new();
-    for _ in 0..3 {
-        let mut stream = daemon.begin_upload(32 * MIB).await;
-        stream
-            .write_all(&vec![b' '; 32 * MIB - 1024])
-            .await
-            .unwrap();
-        stalled.push(stream);
-    }
     let large = lines(&calls(1, record)) + &" ".repeat(MIB);
     let post = || daemon.upload(large.clone()).send();
+    // Three fill the daemon, unless the post takes the room that the third still needed.
     let refusal = crate::support::wait_for("a refusal", async || {
+        let mut stream = daemon.begin_upload(32 * MIB).await;
+        let _ = stream.write_all(&vec![b' '; 32 * MIB - 1024]).await;
+        stalled.push(stream);
         post().await.ok().filter(|it| it.status() == 429)
     })
     .await;
