@@ -80,8 +80,11 @@ async fn count_response(
     Ok(answer(&daemon, report))
 }
 
-fn answer(daemon: &Daemon, report: Report) -> (StatusCode, Json<Report>) {
+fn answer(daemon: &Daemon, mut report: Report) -> (StatusCode, Json<Report>) {
     daemon.metrics.rejected.inc_by(report.all_rejected());
+    if report.accepted == 0 && report.rejected.is_empty() {
+        report.note(1, Err("the body holds no observation"));
+    }
     let status = match report.accepted {
         0 => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,

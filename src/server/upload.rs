@@ -96,7 +96,8 @@ impl FromRequest<Daemon> for Upload {
             let problem = format!("the body took longer than the limit of {BODY_TIMEOUT:?}");
             ApiError::new(StatusCode::REQUEST_TIMEOUT, problem)
         })??;
-        if is_gzip {
+        // `curl --data-binary @calls.jsonl.gz` sends no header. Neither JSON nor OTLP starts so.
+        if is_gzip || body.starts_with(b"\x1f\x8b\x08") {
             let unpack = || unpack(&body, &mut memory, capacity);
             body = capacity.work(MAX_UNPACKED, unpack).await?;
         }

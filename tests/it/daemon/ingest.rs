@@ -11,6 +11,7 @@ async fn one_call_an_array_lines_and_gzip_all_count() {
         (1, daemon.upload(format!("{:#}", two[0]))),
         (2, daemon.upload(format!("{:#}", json!(two)))),
         (2, daemon.upload(lines(&two))),
+        (2, daemon.upload(gzip(lines(&two).as_bytes()))),
         (
             2,
             daemon.upload(format!("\u{feff}{}\r\n\r\n{}", two[0], two[1])),
@@ -29,7 +30,7 @@ async fn one_call_an_array_lines_and_gzip_all_count() {
             (200, &json!(count), &json!([]))
         );
     }
-    assert_eq!(daemon.calls_seen(TOOL).await, 9);
+    assert_eq!(daemon.calls_seen(TOOL).await, 11);
     let tools = daemon.get("/v1/tools").await;
     assert_eq!(
         (&tools[0]["tool"], &tools[0]["state"]),
@@ -37,7 +38,7 @@ async fn one_call_an_array_lines_and_gzip_all_count() {
     );
     assert_has(
         daemon.text("/metrics").await,
-        &format!("shapewatch_calls_total{{env=\"production\",tool=\"{TOOL}\"}} 9\n"),
+        &format!("shapewatch_calls_total{{env=\"production\",tool=\"{TOOL}\"}} 11\n"),
     );
 }
 
@@ -53,7 +54,9 @@ async fn a_bad_line_is_named_and_costs_no_good_one() {
     assert_eq!([&rejected[0]["line"], &rejected[1]["line"]], [2, 3]);
     assert_has(&rejected[1]["error"], "tool");
     for body in ["", "[]", "nonsense"] {
-        assert_eq!(answer(daemon.upload(body)).await.0, 400, "{body}");
+        let (status, reply) = answer(daemon.upload(body)).await;
+        assert_eq!(status, 400, "{body}");
+        assert!(reply["rejected"][0]["error"].is_string(), "{reply}");
     }
     assert_has(
         daemon.text("/metrics").await,
