@@ -1,6 +1,5 @@
 //! `baseline export` writes what a daemon has learned. `baseline import` takes in a file.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +10,7 @@ use super::client::Remote;
 use super::output::{self, say};
 use super::{Exit, Outcome};
 use crate::baseline::{self, Format, Wanted};
-use crate::config::{Loader, read_text};
+use crate::config::{Loader, read_text, yaml_files};
 use crate::drift::Contract;
 
 #[derive(clap::Subcommand)]
@@ -35,7 +34,7 @@ pub enum Command {
     },
     /// Add a JSON Schema, or a baseline from elsewhere, to baselines/
     Import {
-        /// A JSON Schema of the tool's response, or a file that `baseline export` wrote
+        /// A JSON Schema of the tool's response, or a file or folder that `baseline export` wrote
         file: PathBuf,
         /// The tool that it describes [default: the one that the file names]
         #[arg(long)]
@@ -118,6 +117,12 @@ pub async fn fetch(remote: &Remote, wanted: &Wanted) -> Result<Vec<Contract>> {
 /// At least one baseline.
 fn read(file: &Path, tool: Option<&str>) -> Result<Vec<Contract>> {
     let name = file.display();
+    if file.is_dir() {
+        let files = yaml_files(file).with_context(|| format!("cannot read {name}"))?;
+        ensure!(!files.is_empty(), "{name} holds no YAML file");
+        let each = files.iter().map(|file| read(file, tool));
+        return Ok(each.collect::<Result<Vec<_>>>()?.concat());
+    }
     let text = read_text(file).with_context(|| format!("cannot read {name}"))?;
     // A schema has no variables, so it does not go through the loader.
     let yaml = serde_saphyr::options! { strict_booleans: true };
@@ -147,11 +152,7 @@ impl Destination {
         if self.out == Path::new("-") {
             let each = contracts.iter().map(|contract| format.text(contract));
             let between = if format == Format::Yaml { "---\n" } else { "" };
-            write!(
-                std::io::stdout(),
-                "{}",
-                each.collect::<Result<Vec<_>>>()?.join(between)
-            )?;
+            output::verbatim(each.collect::<Result<Vec<_>>>()?.join(between))?;
             return Ok(Exit::Fine);
         }
         let files = baseline::save(contracts, &self.out, format)?;
@@ -160,9 +161,9 @@ impl Destination {
         } else {
             for (file, contract) in files.iter().zip(contracts) {
                 say(format!(
-                    "wrote {} ({} paths)",
+                    "wrote {} ({})",
                     file.display(),
-                    contract.fields.len()
+                    output::count(contract.fields.len(), "path")
                 ))?;
             }
         }

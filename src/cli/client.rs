@@ -15,14 +15,22 @@ use crate::net;
 pub struct Remote {
     /// The daemon's address. Its token is read from SHAPEWATCH_ADMIN_TOKEN, else SHAPEWATCH_TOKEN
     #[arg(long, env = "SHAPEWATCH_URL", hide_env_values = true)]
-    #[arg(default_value = "http://127.0.0.1:7433", value_parser = parse_url)]
+    #[arg(default_value = USUAL_URL, value_parser = parse_url)]
     pub url: Url,
 }
 
+const USUAL_URL: &str = "http://127.0.0.1:7433";
+
+/// Takes what the hooks take, since they read the same variable: no scheme, or nothing at all.
 fn parse_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| "write it as in http://127.0.0.1:7433".into())
+    let url = match text.trim() {
+        "" => Url::parse(USUAL_URL),
+        url if url.contains("://") => Url::parse(url),
+        address => Url::parse(&format!("http://{address}")),
+    };
+    url.ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| format!("write it as in {USUAL_URL}"))
 }
 
 impl Remote {

@@ -1,4 +1,5 @@
-//! Standard output for people and for programs. Unlike `println!`, a closed pipe is no panic.
+//! Standard output for people and for programs. A reader that leaves early, as `head` does, is no
+//! error: the command goes on, so that its exit status still tells of a finding.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -14,12 +15,24 @@ pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// Prints a line. Styles are dropped unless the output is a terminal.
 pub fn say(line: impl Display) -> io::Result<()> {
-    writeln!(anstream::stdout(), "{line}")
+    unless_closed(writeln!(anstream::stdout(), "{line}"))
+}
+
+/// Prints text for a program or a file, byte for byte.
+pub fn verbatim(text: impl Display) -> io::Result<()> {
+    unless_closed(write!(io::stdout(), "{text}"))
+}
+
+fn unless_closed(written: io::Result<()>) -> io::Result<()> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written,
+    }
 }
 
 /// Prints what `--json` asks for.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?)
+    verbatim(serde_json::to_string_pretty(value)? + "\n")
 }
 
 pub fn paint(style: Style, text: impl Display) -> String {

@@ -1,6 +1,5 @@
 //! `probe run` runs the probes once, without a daemon. `probe suggest` drafts one.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -11,7 +10,7 @@ use super::client::Remote;
 use super::output::{self, BAD, DIM, GOOD, WARN, paint, say};
 use super::{Exit, Outcome};
 use crate::baseline::Wanted;
-use crate::config::{Config, Loader};
+use crate::config::{Config, Loader, is_yaml};
 use crate::drift::{Contract, Settings, ToolKey};
 use crate::incident::ProbeOutcome;
 use crate::junit::{self, Case, Problem};
@@ -24,7 +23,7 @@ const AT_ONCE: usize = 32;
 pub enum Command {
     /// Run the probes in probes/ once, without a daemon
     Run {
-        /// Only the probes with these names, or for these tools
+        /// Only the probes with these names, for these tools, or in these YAML files or folders/
         names: Vec<String>,
         /// Print the results as JSON
         #[arg(long)]
@@ -57,8 +56,23 @@ pub fn run(command: Command) -> Outcome {
 async fn run_once(names: &[String], json: bool, junit: Option<&Path>) -> Outcome {
     let mut loader = Loader::new();
     let settings = Config::detection_only("".as_ref(), &mut loader).settings([0; 32]);
-    let probes = probe::load(&mut loader, "probes".as_ref(), &settings.env);
-    let probes = chosen(loader.finish(probes)?, names, &settings)?;
+    let (mut places, names): (Vec<_>, Vec<_>) = names
+        .iter()
+        .map(String::as_str)
+        .partition(|name| is_place(name));
+    if places.is_empty() {
+        places.push("probes/");
+    }
+    let load = |place: &&str| probe::load(&mut loader, place.as_ref(), &settings.env);
+    let probes: Vec<_> = places.iter().flat_map(load).collect();
+    let probes = loader.finish(probes)?;
+    ensure!(
+        !probes.is_empty(),
+        "there is no probe that is enabled in {}\n  \
+         fix: write one there, or set the variable that an `enabled` names",
+        places.join(" or ")
+    );
+    let probes = chosen(probes, &names, &settings)?;
     let runs = probes
         .iter()
         .map(|probe| probe.run(Effort::Usual, settings.contract(&probe.key)));
@@ -84,17 +98,18 @@ async fn run_once(names: &[String], json: bool, junit: Option<&Path>) -> Outcome
     Ok(Exit::finding_if(passed < runs.len()))
 }
 
+/// A folder needs its `/`, since a probe may well be named like one.
+fn is_place(name: &str) -> bool {
+    let is_folder = name.ends_with('/') && Path::new(name).is_dir();
+    is_folder || is_yaml(name.as_ref())
+}
+
 fn chosen(
     mut probes: Vec<Arc<Probe>>,
-    names: &[String],
+    names: &[&str],
     settings: &Settings,
 ) -> Result<Vec<Arc<Probe>>> {
-    ensure!(
-        !probes.is_empty(),
-        "probes/ has no probe that is enabled\n  \
-         fix: write one there, or set the variable that an `enabled` names"
-    );
-    let is_named = |probe: &Probe, name: &String| probe.name == *name || *probe.key.tool == *name;
+    let is_named = |probe: &Probe, name: &str| probe.name == name || *probe.key.tool == *name;
     for name in names {
         ensure!(
             probes.iter().any(|probe| is_named(probe, name)),
@@ -171,6 +186,6 @@ async fn suggest(tool: String, env: Option<String>, remote: &Remote) -> Outcome 
             learned.swap_remove(0)
         }
     };
-    write!(std::io::stdout(), "{}", probe::suggest(&contract)?)?;
+    output::verbatim(probe::suggest(&contract)?)?;
     Ok(Exit::Fine)
 }

@@ -1,6 +1,6 @@
 //! `replay`: the daemon's detection over a recording.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -154,7 +154,7 @@ impl Run {
 }
 
 fn print_json(event: &Event) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", serde_json::to_string(event)?)
+    output::verbatim(serde_json::to_string(event)? + "\n")
 }
 
 fn print_words(event: &Event) -> io::Result<()> {

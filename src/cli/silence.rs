@@ -14,7 +14,7 @@ pub struct Args {
     /// A tool, or a pattern with `*`. Without one, the silences are listed
     tool: Option<String>,
     /// How long it lasts, as in 30m or 2d
-    #[arg(long = "for", default_value = "1h", value_parser = humantime::parse_duration)]
+    #[arg(long = "for", alias = "duration", default_value = "1h", value_parser = humantime::parse_duration)]
     #[arg(requires = "tool")]
     duration: Duration,
     /// Only this environment

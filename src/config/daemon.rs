@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use url::Url;
 
-use super::{ConfigErrors, Loader, Located, Secret};
+use super::{ConfigError, ConfigErrors, Loader, Located, Secret};
 use crate::alert::{self, Route};
 use crate::drift::{Contract, Settings, ToolSettings};
 use crate::probe::{self, Probe};
@@ -109,6 +109,15 @@ impl Config {
 
     /// Reads `shapewatch.yaml` and `baselines/`, which is all that offline commands need.
     pub fn detection_only(folder: &Path, loader: &mut Loader) -> Self {
+        let misnamed = folder.join(FILE).with_extension("yml");
+        if misnamed.exists() {
+            loader.report(ConfigError {
+                file: misnamed,
+                line: 1,
+                problem: "a file of this name is not read".into(),
+                fix: format!("name it {FILE}"),
+            });
+        }
         Self {
             file: DaemonFile::load(&folder.join(FILE), loader),
             contracts: contracts(&folder.join("baselines"), loader),

@@ -180,6 +180,11 @@ pub fn read_text(file: &Path) -> io::Result<String> {
     Ok(text)
 }
 
+pub fn is_yaml(file: &Path) -> bool {
+    let extension = file.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
+}
+
 /// The `.yaml` and `.yml` files in and below `folder`, sorted. Hidden names are left out:
 /// editors keep drafts there, and Kubernetes a second copy of everything that it mounts.
 pub fn yaml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
@@ -195,7 +200,7 @@ pub fn yaml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
             continue;
         } else if entry.path().is_dir() {
             files.extend(yaml_files(&entry.path())?);
-        } else if name.ends_with(".yaml") || name.ends_with(".yml") {
+        } else if is_yaml(&entry.path()) {
             files.push(entry.path());
         }
     }

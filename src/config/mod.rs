@@ -14,6 +14,6 @@ mod variables;
 
 pub use daemon::Config;
 pub use error::{ConfigError, ConfigErrors, Located, Origin, mistake};
-pub use loader::{Loader, read_text, yaml_files};
+pub use loader::{Loader, is_yaml, read_text, yaml_files};
 pub use secret::Secret;
 pub use variables::literal;

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::expect::{Expect, Variant};
 use super::target::{Clients, HttpDefinition, McpDefinition, Target};
 use super::{Crontab, Schedule};
-use crate::config::{ConfigError, Loader, Located, Origin};
+use crate::config::{ConfigError, Loader, Located, Origin, is_yaml};
 use crate::drift::ToolKey;
 use crate::shape::Path;
 use crate::time::{MINUTE, SECOND};
@@ -64,9 +64,12 @@ pub struct Probe {
     pub(super) expect: Expect,
 }
 
-/// The enabled probes under `folder`. `env` is the environment of those that name none.
-pub fn load(loader: &mut Loader, folder: &FilePath, env: &str) -> Vec<Arc<Probe>> {
-    let mut definitions = loader.folder::<Definition>(folder);
+/// The enabled probes in a folder or a file. `env` is the environment of those that name none.
+pub fn load(loader: &mut Loader, place: &FilePath, env: &str) -> Vec<Arc<Probe>> {
+    let mut definitions: Vec<Located<Definition>> = match is_yaml(place) {
+        true => loader.list(place),
+        false => loader.folder(place),
+    };
     definitions.retain(|definition| definition.is_enabled());
     let mut names = BTreeMap::new();
     let mut clients = Clients::default();

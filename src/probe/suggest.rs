@@ -33,17 +33,25 @@ pub fn suggest(contract: &Contract) -> anyhow::Result<String> {
         let types: Vec<_> = field.types.iter().map(|kind| kind.name()).collect();
         (path, types.join(" | "))
     });
+    let fields: BTreeMap<_, _> = fields.collect();
+    let caveat = match fields.keys().all(|path| path.parent().is_none()) {
+        true => {
+            "# No field is in every response, so this checks little. If there are several variants,\n\
+                 # list each one's fields under `any_of`.\n"
+        }
+        false => "",
+    };
     let yaml = serde_saphyr::to_string(&Suggestion {
         name: literal(&format!("{}-contract", contract.tool)),
         tool: literal(&contract.tool),
         env: contract.env.as_deref().map(literal),
         every: "5m",
         http: [("url", format!("${{{}_URL}}", variable.to_uppercase()))].into(),
-        expect: [("fields", fields.collect())].into(),
+        expect: [("fields", fields)].into(),
     })?;
     let advice = "# Aim it at a request that changes nothing, for a record that is always there.\n\
     # For an MCP tool, put `mcp: {command: [...], call: TOOL, arguments: {...}}` in place of `http`.";
-    Ok(format!("{advice}\n{yaml}"))
+    Ok(format!("{advice}\n{caveat}{yaml}"))
 }
 
 /// It is always there, inside parents that are always there and always of one type.

@@ -197,3 +197,16 @@ async fn a_recording_gives_the_baseline_that_strict_replay_holds_others_to() {
             .exits(code);
     }
 }
+
+#[tokio::test]
+async fn a_whole_folder_is_imported() {
+    let folder = Folder::new();
+    folder.write("exported/orders.yaml", ORDERS);
+    folder.write("exported/t.yaml", "{tool: t, fields: {$: text}}");
+    let output = folder
+        .run(&["baseline", "import", "exported"])
+        .await
+        .exits(0);
+    assert!(output.stdout.ends_with("t.yaml (1 path)\n"), "{output:?}");
+    assert!(folder.read("baselines/orders.yaml").contains("$.by_day"));
+}

@@ -17,7 +17,7 @@ use crate::server::tools::Incident;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An incident's id, or a file with its events from `replay --json` or a webhook
+    /// An incident's id, a tool with an open one, or a file with its events from `replay --json` or a webhook
     incident: String,
     /// Write the scenario to this file, and not to standard output
     #[arg(short, long, value_name = "FILE")]
@@ -64,7 +64,12 @@ pub async fn run(args: Args) -> Outcome {
 }
 
 pub async fn fetch(remote: &Remote, incident: &str) -> Result<Rehearsal> {
-    if incident.contains(['/', '.']) || Path::new(incident).is_file() {
+    let is_file = Path::new(incident).is_file();
+    let id = match is_file {
+        true => None,
+        false => open_incident_of(remote, incident).await?,
+    };
+    if id.is_none() && (is_file || incident.contains(['/', '.'])) {
         let events = read(incident.as_ref()).with_context(|| format!("cannot read {incident}"))?;
         let latest = events
             .last()
@@ -75,8 +80,21 @@ pub async fn fetch(remote: &Remote, incident: &str) -> Result<Rehearsal> {
         );
         return Rehearsal::of(to_rehearse(latest, &events));
     }
-    let incident: Incident = remote.get(&["v1", "incidents", incident]).await?;
+    let id = id.as_deref().unwrap_or(incident);
+    let incident: Incident = remote.get(&["v1", "incidents", id]).await?;
     Rehearsal::of(to_rehearse(&incident.latest, &incident.events))
+}
+
+/// The id of a tool's open incident. A daemon that is away is no error yet: a file may be meant.
+async fn open_incident_of(remote: &Remote, tool: &str) -> Result<Option<String>> {
+    let mut open: Vec<Event> = remote.get(&["v1", "incidents"]).await.unwrap_or_default();
+    open.retain(|event| event.tool == tool);
+    ensure!(
+        open.len() <= 1,
+        "{tool} has an open incident in several environments\n  \
+         fix: give the id of one, from `shapewatch incidents`"
+    );
+    Ok(open.pop().map(|event| event.id))
 }
 
 /// Events one after another, or in a list.

@@ -234,7 +234,9 @@ async fn a_silence_holds_alerts_across_a_restart_until_it_is_lifted_or_expires()
             .contains("migration")
     );
 
-    run(&["silence", "stock", "--for", "2s"]).await.exits(0);
+    run(&["silence", "stock", "--duration", "2s"])
+        .await
+        .exits(0);
     run(&["silence", "st*", "--lift"]).await.exits(0);
     assert_eq!(receiver.received(2).await[1].json()["tool"], "stock");
     assert_eq!(run(&["silence", "--json"]).await.json(), json!([]));

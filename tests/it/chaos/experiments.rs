@@ -254,6 +254,8 @@ async fn a_rehearsed_incident_reopens_the_same_diff_in_a_drill() {
         .run(&["chaos", "rehearse", id, "--out", "again.yaml", "--url", url])
         .await
         .exits(0);
+    let by_tool = folder.run(&["chaos", "rehearse", TOOL, "--url", url]).await;
+    assert_eq!(by_tool.exits(0).stdout, folder.read("again.yaml"));
     assert!(
         folder.read("again.yaml").contains("probability: 0.5\n"),
         "{}",

@@ -26,6 +26,15 @@ async fn probe_run_reports_by_exit_status_json_and_junit() {
         .run(&["probe", "run", "lookup_inventory"])
         .await
         .exits(0);
+    folder.write("elsewhere/inventory.yml", EXAMPLE);
+    for (place, code) in [
+        ("probes/inventory.yaml", 0),
+        ("probes/more.yaml", 1),
+        ("elsewhere/", 0),
+        ("probes/none.yaml", 2),
+    ] {
+        folder.run(&["probe", "run", place]).await.exits(code);
+    }
     let failed = folder
         .run(&["probe", "run", "--json", "--junit", "out.xml"])
         .await
@@ -99,4 +108,15 @@ async fn a_suggested_probe_requires_only_what_is_dependable_and_runs() {
     assert_eq!(written["expect"]["fields"], fields);
     folder.write("probes/items.yaml", probe);
     folder.run(&["probe", "run"]).await.exits(0);
+}
+
+#[tokio::test]
+async fn a_suggestion_says_when_no_field_is_dependable() {
+    let folder = Folder::new();
+    for (field, has_caveat) in [("number | missing", true), ("number", false)] {
+        let baseline = format!("{{tool: t, fields: {{$: object, $.n: {field}}}}}");
+        folder.write("baselines/t.yaml", baseline);
+        let probe = folder.run(&["probe", "suggest", "t"]).await.exits(0);
+        assert_eq!(probe.stdout.contains("any_of"), has_caveat, "{probe:?}");
+    }
 }
