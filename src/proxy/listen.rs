@@ -9,8 +9,8 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use super::{Proxy, Reset};
 
@@ -30,9 +30,7 @@ impl Proxy {
         mut listener: TcpListener,
         stop: CancellationToken,
     ) {
-        let connections = TaskTracker::new();
-        let abandon = CancellationToken::new();
-        let _abandon_on_return = abandon.clone().drop_guard();
+        let mut connections = JoinSet::new();
         loop {
             // Unlike the listener's own, this `accept` waits out a shortage of file descriptors.
             let accepting = axum::serve::Listener::accept(&mut listener);
@@ -40,11 +38,12 @@ impl Proxy {
                 break;
             };
             let serving = Self::connection(latest.clone(), stream, stop.child_token());
-            connections.spawn(abandon.child_token().run_until_cancelled_owned(serving));
+            connections.spawn(serving);
+            while connections.try_join_next().is_some() {}
         }
         drop(listener);
-        connections.close();
-        let _ = tokio::time::timeout(DRAIN, connections.wait()).await;
+        let drained = async { while connections.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(DRAIN, drained).await;
     }
 
     async fn connection(
@@ -63,6 +62,7 @@ impl Proxy {
         });
         let mut connection = http1::Builder::new()
             .auto_date_header(false)
+            .writev(false)
             .serve_connection(TokioIo::new(stream), service)
             .with_upgrades();
         let outcome = match stop.run_until_cancelled(&mut connection).await {

@@ -9,6 +9,7 @@ mod config;
 mod exchange;
 mod graphql;
 mod listen;
+mod pool;
 mod reading;
 mod recorded;
 mod rpc;

@@ -1,10 +1,9 @@
-//! The server behind a proxy: its address, its pool of connections, and what changes on the way.
+//! The server behind a proxy: its address, and what changes on the way.
 
 use std::fmt;
 use std::net::SocketAddr;
 use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use axum::body::Body;
@@ -13,18 +12,11 @@ use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri, Version};
 use hyper::upgrade::OnUpgrade;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use rustls_platform_verifier::ConfigVerifierExt;
+use hyper_util::rt::TokioIo;
 
+use super::pool::Pool;
 use super::{Response, exchange};
 use crate::net;
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Node and uvicorn close idle connections after five seconds; reusing one then fails a call.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// A base URL to forward to. Clones share their connections.
 #[derive(Clone)]
@@ -33,7 +25,7 @@ pub struct Upstream(Arc<Inner>);
 struct Inner {
     base: Uri,
     host: HeaderValue,
-    client: Client<HttpsConnector<HttpConnector>, Body>,
+    pool: Arc<Pool>,
 }
 
 impl FromStr for Upstream {
@@ -51,41 +43,10 @@ impl FromStr for Upstream {
         let base: Uri = url.as_str().parse()?;
         Ok(Self(Arc::new(Inner {
             host: base.authority().map_or("", |it| it.as_str()).parse()?,
-            client: client(url.scheme() == "https")?,
+            pool: Pool::new(base.clone())?,
             base,
         })))
     }
-}
-
-fn client(tls: bool) -> Result<Client<HttpsConnector<HttpConnector>, Body>> {
-    net::install_tls();
-    // The system's certificates are read only when needed: a bare container has none.
-    let trust = if tls {
-        rustls::ClientConfig::with_platform_verifier()
-            .context("cannot read the system's certificates")?
-    } else {
-        let provider = rustls::crypto::CryptoProvider::get_default()
-            .context("no TLS provider")?
-            .clone();
-        rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(rustls::RootCertStore::empty())
-            .with_no_client_auth()
-    };
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    let connector = HttpsConnectorBuilder::new()
-        .with_tls_config(trust)
-        .https_or_http()
-        .enable_http1()
-        .wrap_connector(tcp);
-    Ok(Client::builder(TokioExecutor::new())
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .pool_timer(TokioTimer::new())
-        .set_host(false)
-        .build(connector))
 }
 
 /// Scheme, host and port only: a path or a query may hold a secret.
@@ -130,23 +91,22 @@ impl Upstream {
         head.uri = self.locate(&head.uri)?;
         head.version = Version::HTTP_11;
         let request = Request::from_parts(head, body);
-        let mut response = self.0.client.request(request).await?;
+        let mut response = self.0.pool.send(request).await?;
         let switched = response.status() == StatusCode::SWITCHING_PROTOCOLS;
         if let Some(client) = client_upgrade.filter(|_| switched) {
             tokio::spawn(tunnel(client, hyper::upgrade::on(&mut response)));
         }
         drop_hop_headers(response.headers_mut(), switched);
         *response.version_mut() = Version::HTTP_11;
-        Ok(response.map(Body::new))
+        Ok(response)
     }
 
     /// Only the path and query come from the client, so no request can choose another host.
     fn locate(&self, asked: &Uri) -> Result<Uri> {
         let base = &self.0.base;
-        let mut parts = base.clone().into_parts();
-        parts.path_and_query = if base.path() == "/" && base.query().is_none() {
+        let target = if base.path() == "/" && base.query().is_none() {
             let root = || PathAndQuery::from_static("/");
-            Some(asked.path_and_query().cloned().unwrap_or_else(root))
+            asked.path_and_query().cloned().unwrap_or_else(root)
         } else {
             let path = match asked.path() {
                 "/" => base.path().to_owned(),
@@ -154,9 +114,9 @@ impl Upstream {
             };
             let query: Vec<_> = base.query().into_iter().chain(asked.query()).collect();
             let mark = if query.is_empty() { "" } else { "?" };
-            Some(format!("{path}{mark}{}", query.join("&")).try_into()?)
+            format!("{path}{mark}{}", query.join("&")).try_into()?
         };
-        Ok(Uri::from_parts(parts)?)
+        Ok(target.into())
     }
 }
 

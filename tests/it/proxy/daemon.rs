@@ -27,13 +27,15 @@ async fn a_change_behind_the_proxy_opens_an_incident() {
     let folder = Folder::new();
     let mut daemon = folder.serve(&["--proxy", &format!("0={upstream}")]).await;
     let proxy = daemon.proxy_url().await;
+    let client = client();
     for id in 0..230 {
         if id == 200 {
             // Tallies are kept by the second, and a change needs an edge to start at.
             tokio::time::sleep(shapewatch::time::SECOND).await;
             has_changed.store(true, Ordering::Relaxed);
         }
-        assert_eq!(fetch(format!("{proxy}/items/{id}")).await.0, 200);
+        let response = client.get(format!("{proxy}/items/{id}")).send().await;
+        assert!(response.unwrap().text().await.unwrap().contains("A-104"));
     }
     let incident = daemon.incident("warning").await;
     assert_eq!(incident["tool"], "GET /items/{id}");

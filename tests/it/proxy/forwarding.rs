@@ -192,3 +192,38 @@ fn a_wrong_flag_says_how_to_write_it() {
         assert!(error.contains(advice) && !error.contains("hush"), "{error}");
     }
 }
+
+#[tokio::test]
+async fn an_upstream_connection_is_reused_until_the_upstream_closes_it() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (url, _) = start(proxy_to(&format!(
+        "http://{}",
+        listener.local_addr().unwrap()
+    )))
+    .await;
+    tokio::spawn(async move {
+        for number in 0.. {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            for last in ["keep-alive", "close"] {
+                read_head(&mut stream).await;
+                let reply = format!(
+                    "HTTP/1.1 200 OK\r\nconnection: {last}\r\ncontent-length: 1\r\n\r\n{number}"
+                );
+                stream.write_all(reply.as_bytes()).await.unwrap();
+            }
+        }
+    });
+    for want in ["0", "0", "1", "1", "2"] {
+        assert_eq!(
+            client()
+                .get(&url)
+                .send()
+                .await
+                .unwrap()
+                .text()
+                .await
+                .unwrap(),
+            want
+        );
+    }
+}
