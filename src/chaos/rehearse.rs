@@ -97,7 +97,7 @@ impl Rehearsal {
         });
         let drift = drift
             .filter(|it| !it.changes.is_empty())
-            .map(|it| scenario("", it, incident.window_share));
+            .map(|it| scenario("", it, share_of(incident)));
         let scenarios = errors
             .into_iter()
             .chain(drift)
@@ -131,6 +131,23 @@ impl Rehearsal {
             scenarios: &self.scenarios,
         })?;
         Ok(self.left_out.iter().map(note).chain([file]).collect())
+    }
+}
+
+/// The window's share, unless much of the window came before the change and so dilutes it.
+fn share_of(incident: &Event) -> f64 {
+    let evidence = incident
+        .changes
+        .iter()
+        .filter(|it| it.breaking)
+        .filter_map(|it| it.evidence);
+    let since = evidence
+        .map(|it| it.since)
+        .max_by_key(|it| it.of)
+        .unwrap_or_default();
+    match since.of >= 10 && since.rate() > 1.25 * incident.window_share {
+        true => since.rate(),
+        false => incident.window_share,
     }
 }
 

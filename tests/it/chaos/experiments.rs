@@ -357,6 +357,39 @@ async fn a_fleet_drills_as_one() {
     .await;
 }
 
+#[tokio::test]
+async fn a_young_incident_is_rehearsed_at_its_share_since_it_began() {
+    let body = |n| {
+        if n < 4000 {
+            item()
+        } else {
+            json!({"data": item()})
+        }
+    };
+    let line = |n: i64| {
+        format!(
+            "{}\n",
+            json!({"tool": TOOL, "at": 1_784_500_000 + n, "body": body(n)})
+        )
+    };
+    let folder = Folder::new();
+    let replayed = folder
+        .run_with_input(
+            &["replay", "--json", "-"],
+            (0..4020).map(line).collect::<String>(),
+        )
+        .await;
+    folder.write("events.json", replayed.exits(1).stdout);
+    let rehearsed = folder
+        .run(&["chaos", "rehearse", "events.json", "--json"])
+        .await
+        .exits(0);
+    assert_eq!(
+        rehearsed.json()["scenarios"][0]["schedule"]["mode"],
+        "always"
+    );
+}
+
 /// Each change is detected, rehearsed on the old response, and detected as the same again.
 #[tokio::test]
 async fn a_rehearsal_makes_the_change_that_was_seen() {
