@@ -21,6 +21,8 @@ const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
 const CHECKPOINT_BYTES: usize = 128 << 10;
 /// Checkpoints are spaced so that they take at most one part in this many of the time.
 const CHECKPOINT_SPACING: u32 = 30;
+/// A journal this large does not wait for that, since a start must read all of it.
+const LONGEST_JOURNAL: usize = 32 << 20;
 /// Tries at a change while other daemons keep saving first.
 const ATTEMPTS: usize = 20;
 
@@ -112,7 +114,8 @@ impl Monitor {
     fn tidy(&self, state: &mut State, is_last: bool) -> Result<()> {
         let age = state.checkpointed.elapsed();
         let is_due = age >= CHECKPOINT_EVERY || state.replica.backlog >= CHECKPOINT_BYTES;
-        if is_last || (is_due && age >= (state.checkpoint_took * CHECKPOINT_SPACING).min(MINUTE)) {
+        let is_spaced = age >= (state.checkpoint_took * CHECKPOINT_SPACING).min(MINUTE);
+        if is_last || (is_due && is_spaced) || state.replica.backlog >= LONGEST_JOURNAL {
             let started = Instant::now();
             state
                 .replica

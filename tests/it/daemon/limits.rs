@@ -9,7 +9,7 @@ use crate::support::rounds;
 
 const MIB: usize = 1 << 20;
 
-/// With `--release`, `--nocapture` and `SHAPEWATCH_ROUNDS=300000` this prints the figures in docs/reliability.md.
+/// docs/reliability.md has what this prints.
 #[tokio::test]
 async fn outsized_input_is_answered_and_known_tools_stay_watched() {
     let folder = Folder::new();
@@ -105,7 +105,9 @@ async fn outsized_input_is_answered_and_known_tools_stay_watched() {
         assert_has(reply, words);
     }
 
-    assert_has(&daemon.get("/v1/tools/deep").await["notes"], "truncated");
+    for tool in ["/v1/tools/deep", "/v1/tools/wide"] {
+        assert_has(&daemon.get(tool).await["notes"], "truncated");
+    }
     assert_has(
         daemon.get("/v1/status").await["problems"].to_string(),
         "limit of 5000 tools",

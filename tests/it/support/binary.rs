@@ -72,7 +72,13 @@ impl Folder {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_shapewatch"));
+        // Another build can be put through the same tests.
+        let binary = std::env::var("SHAPEWATCH_BINARY");
+        let mut command = Command::new(
+            binary
+                .as_deref()
+                .unwrap_or(env!("CARGO_BIN_EXE_shapewatch")),
+        );
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("SHAPEWATCH_")) {
             command.env_remove(name);
         }
