@@ -26,6 +26,8 @@ pub struct Replay {
     events: Vec<Event>,
     calls: u64,
     steps_back: u64,
+    /// The first sight of something may already be a change.
+    is_impatient: bool,
 }
 
 #[derive(Clone, Default)]
@@ -64,6 +66,8 @@ impl Replay {
             events: Vec::new(),
             calls: 0,
             steps_back: 0,
+            is_impatient: settings.strict
+                || settings.tools.values().any(|tool| tool.min_changed <= 2),
         };
         (replay, Counter::for_recording(settings))
     }
@@ -96,7 +100,7 @@ impl Replay {
             clock.first_call = call.at;
         }
         let now = clock.now;
-        let is_breach = call.starts && self.engine.settings.strict;
+        let is_breach = call.starts && self.is_impatient;
         if clock.calls >= clock.due_at || is_breach || call.decisive && clock.claim_prompt_look() {
             self.look(call.tool, counter);
         }

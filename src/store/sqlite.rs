@@ -16,7 +16,8 @@ pub const FILE: &str = "shapewatch.db";
 
 /// The log is cut back to its usual size after a burst has stretched it.
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-    PRAGMA journal_size_limit = 1048576; PRAGMA wal_autocheckpoint = 250; PRAGMA cache_size = -1024";
+    PRAGMA journal_size_limit = 1048576; PRAGMA wal_autocheckpoint = 250; PRAGMA cache_size = -1024;
+    PRAGMA secure_delete = ON";
 
 pub struct Folder {
     file: PathBuf,

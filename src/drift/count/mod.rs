@@ -1,6 +1,7 @@
 //! The hot path: turns calls into a delta, with no lock and no knowledge of any baseline.
 
 mod format;
+mod glance;
 mod log;
 mod novelty;
 mod outcomes;
@@ -140,6 +141,7 @@ impl Counter {
         let Tracker {
             walker,
             sampler,
+            glance,
             pace,
             ..
         } = &mut self.entries[entry].tracker;
@@ -147,7 +149,7 @@ impl Counter {
         let done = if sampled {
             walker.walk_next(json, data, sampler)
         } else {
-            walker.walk_next(json, data, &mut ())
+            walker.walk_next(json, data, glance)
         };
         done.then_some(Walked { entry, sampled })
     }
@@ -246,7 +248,7 @@ impl Counter {
             settings,
             ..
         } = self;
-        let tracker = new_tracker(settings, &key);
+        let tracker = new_tracker(settings, &key, self.is_recording);
         entries.push(Entry {
             key,
             tracker,
@@ -275,17 +277,18 @@ impl Counter {
                 || (self.size > MAX_SIZE && size > MAX_SIZE / self.settings.max_tools.max(1))
             {
                 entry.earlier.extend(entry.tracker.take());
-                entry.tracker = new_tracker(&self.settings, &entry.key);
+                entry.tracker = new_tracker(&self.settings, &entry.key, self.is_recording);
                 self.size -= std::mem::take(&mut entry.size);
             }
         }
     }
 }
 
-fn new_tracker(settings: &Settings, key: &ToolKey) -> Tracker {
+fn new_tracker(settings: &Settings, key: &ToolKey, is_recording: bool) -> Tracker {
     Tracker::new(
         &settings.for_tool(&key.tool),
         KeyedHash::new(&settings.secret),
+        is_recording,
     )
 }
 

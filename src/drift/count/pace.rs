@@ -1,43 +1,50 @@
 //! Decides which responses have their values looked at. Shapes are never sampled.
 
-use super::surprise::Surprise;
-use crate::time::{MINUTE, Timestamp};
+use std::time::Duration;
 
-/// The responses sampled in a row while a tool is new, and the most that surprises can claim.
-const BURST: u32 = 512;
-/// The responses sampled in a row after an unusual one.
+use super::surprise::Surprise;
+use crate::time::{MINUTE, SECOND, Timestamp};
+
+/// The responses sampled in a row while a tool is new, and after an unusual one.
+const AT_FIRST: u32 = 128;
 const AFTER_SURPRISE: u32 = 48;
-/// Otherwise one is sampled in so many, at random, so that no rhythm of the callers hides.
-const ONE_IN: std::ops::RangeInclusive<u32> = 10..=22;
-/// After this many such samples a tool is busy, and a third as many are enough.
-const SAMPLES_UNTIL_BUSY: u32 = 1024;
-/// A quiet tool has every response sampled.
-const AT_LEAST_EVERY: std::time::Duration = MINUTE.saturating_mul(5);
+const AFTER_HINT: u32 = 24;
+/// The routine samples after which they thin out, and thin out again.
+const DENSE_SAMPLES: u32 = 512;
+const BUSY_SAMPLES: u32 = 1536;
+/// The most that surprises can claim. Each routine sample earns one back.
+const ALLOWANCE: u32 = 512;
+/// Below this rate every call is sampled: as it happens, and when calls come by the thousand from
+/// a recording or a backfill.
+const LIVE_EVERY: Duration = SECOND;
+const PAST_EVERY: Duration = MINUTE.saturating_mul(5);
 
 pub struct Pace {
+    is_recording: bool,
     random: fastrand::Rng,
     countdown: u32,
     routine_samples: u32,
+    /// When a sample is due whatever the countdown says, and halfway there.
     due_at: Timestamp,
+    nearly_due_at: Timestamp,
     eager: u32,
-    /// What eagerness may still spend. A tool that is always surprising runs out.
     allowance: u32,
 }
 
-impl Default for Pace {
-    fn default() -> Self {
+impl Pace {
+    pub fn new(is_recording: bool) -> Self {
         Self {
+            is_recording,
             random: fastrand::Rng::with_seed(0),
             countdown: 0,
             routine_samples: 0,
             due_at: Timestamp::default(),
-            eager: BURST / 4,
-            allowance: BURST,
+            nearly_due_at: Timestamp::default(),
+            eager: AT_FIRST,
+            allowance: ALLOWANCE,
         }
     }
-}
 
-impl Pace {
     #[inline]
     pub fn wants_sample(&self, at: Timestamp) -> bool {
         self.countdown == 0 || at >= self.due_at || self.is_eager()
@@ -46,7 +53,7 @@ impl Pace {
     /// Whether the next response could be sampled, and so be compared with this one.
     #[inline]
     pub fn may_sample_next(&self, at: Timestamp) -> bool {
-        self.countdown <= 1 || at + AT_LEAST_EVERY / 2 >= self.due_at
+        self.countdown <= 1 || at >= self.nearly_due_at
     }
 
     #[inline]
@@ -55,25 +62,9 @@ impl Pace {
     }
 
     #[inline]
-    pub fn note(&mut self, at: Timestamp, sampled: bool, surprise: Surprise) {
+    pub fn note(&mut self, at: Timestamp, now: Timestamp, sampled: bool, surprise: Surprise) {
         if sampled {
-            let was_routine = self.countdown == 0 || at >= self.due_at;
-            self.allowance = if was_routine {
-                (self.allowance + 1).min(BURST)
-            } else {
-                self.allowance.saturating_sub(1)
-            };
-            self.eager = self.eager.saturating_sub(1);
-            self.due_at = at + AT_LEAST_EVERY;
-            if was_routine {
-                self.routine_samples = self.routine_samples.saturating_add(1);
-                let spacing = if self.routine_samples > SAMPLES_UNTIL_BUSY {
-                    3
-                } else {
-                    1
-                };
-                self.countdown = spacing * self.random.u32(ONE_IN);
-            }
+            self.note_sample(at, now);
         }
         self.countdown = self.countdown.saturating_sub(1);
         let wanted = if surprise.unusual {
@@ -82,5 +73,35 @@ impl Pace {
             surprise.is_curious.into()
         };
         self.eager = self.eager.max(wanted);
+    }
+
+    /// After a hint that values may have changed. A tool that is still sampled densely needs none,
+    /// and has yet to show all its looks.
+    pub fn look_closer(&mut self) {
+        if self.routine_samples >= DENSE_SAMPLES {
+            self.eager = self.eager.max(AFTER_HINT);
+        }
+    }
+
+    fn note_sample(&mut self, at: Timestamp, now: Timestamp) {
+        if self.countdown == 0 || at >= self.due_at {
+            self.allowance = ALLOWANCE.min(self.allowance + 1);
+            self.routine_samples = self.routine_samples.saturating_add(1);
+            // The busier the tool, the fewer. At random, so that no rhythm of the callers hides.
+            self.countdown = self.random.u32(match self.routine_samples {
+                ..DENSE_SAMPLES => 2..=6,
+                DENSE_SAMPLES..BUSY_SAMPLES => 10..=22,
+                _ => 30..=66,
+            });
+        } else {
+            self.allowance = self.allowance.saturating_sub(1);
+        }
+        self.eager = self.eager.saturating_sub(1);
+        let every = if self.is_recording || at + PAST_EVERY < now {
+            PAST_EVERY
+        } else {
+            LIVE_EVERY
+        };
+        (self.due_at, self.nearly_due_at) = (at + every, at + every / 2);
     }
 }

@@ -103,7 +103,7 @@ impl Sampler {
     }
 
     /// The facts about the response just walked. A `repeat` of the call before says nothing
-    /// about whether values still vary.
+    /// about whether values and lengths still vary.
     pub fn finish(
         &mut self,
         tree: &PathTree,
@@ -127,12 +127,11 @@ impl Sampler {
                 let magnitude = (order_sum / f32::from(numbers) * 2.0).floor() as i8;
                 self.marks.push((node, Mark::Magnitude(magnitude)));
             }
-            if let Some(length) = longest_list {
-                self.marks.push((node, Mark::Length(length_class(length))));
-            }
             if repeat {
                 continue;
             }
+            self.marks
+                .extend(longest_list.map(|length| (node, Mark::Length(length_class(length)))));
             if let Some(length @ 3..) = longest_list {
                 state.lengths.note(Some(length.into()));
                 odd_run = odd_run.max(state.lengths.length_if_rarer_than(odds));

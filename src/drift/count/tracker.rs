@@ -5,11 +5,13 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::format::text_kind;
+use super::glance::Glance;
 use super::log::{Call, Log};
 use super::novelty::Novelty;
 use super::outcomes::{self, Outcomes};
 use super::pace::Pace;
 use super::pending::Pending;
+use super::run::Run;
 use super::sample::{KeyedHash, Sampler, quick_hash};
 use super::surprise::{NEW_UNTIL, Surprise};
 use crate::drift::tally::{FeatureId, FeatureSet, Features, Mark, Tallies, Variant, Witness};
@@ -17,6 +19,8 @@ use crate::drift::{Observation, ToolSettings};
 use crate::shape::{ROOT, Shape, Walker};
 use crate::time::{SECOND, Timestamp};
 
+/// After this many equal samples in a row, it may be the tool that repeats itself.
+const LONGEST_POLLING: u32 = 48;
 const MAX_REQUEST_KINDS: usize = 64;
 const MAX_PENDING_WITNESSES: usize = 256;
 const MAX_PENDING_REQUESTS: usize = 1024;
@@ -34,6 +38,7 @@ pub enum Ending<'a> {
 pub struct Tracker {
     pub walker: Walker,
     pub sampler: Sampler,
+    pub glance: Glance,
     pub pace: Pace,
     hash: KeyedHash,
     features: Features,
@@ -48,15 +53,17 @@ pub struct Tracker {
     calls: u64,
     /// Hashes of the last response and its request, where the next may be compared with them.
     last_call: Option<(u64, Option<u64>)>,
+    echoes: Run,
     next_routine_witness: Timestamp,
 }
 
 impl Tracker {
-    pub fn new(settings: &ToolSettings, hash: KeyedHash) -> Self {
+    pub fn new(settings: &ToolSettings, hash: KeyedHash, is_recording: bool) -> Self {
         Self {
             walker: Walker::new(settings.rules()),
             sampler: Sampler::new(hash),
-            pace: Pace::default(),
+            glance: Glance::default(),
+            pace: Pace::new(is_recording),
             hash,
             features: Features::default(),
             novelty: Novelty::default(),
@@ -68,6 +75,7 @@ impl Tracker {
             extras: Vec::new(),
             calls: 0,
             last_call: None,
+            echoes: Run::default(),
             next_routine_witness: Timestamp::default(),
         }
     }
@@ -78,7 +86,7 @@ impl Tracker {
         if sampled {
             self.walker.walk(response, &mut self.sampler);
         } else {
-            self.walker.walk(response, &mut ());
+            self.walker.walk(response, &mut self.glance);
         }
         Ending::Walked { response, sampled }
     }
@@ -101,7 +109,10 @@ impl Tracker {
         let sampled = matches!(ending, Ending::Walked { sampled: true, .. });
         if let Ending::Walked { response, .. } = ending {
             self.note_context(call, response, sampled, at, &mut surprise);
-            self.pace.note(at, sampled, surprise);
+            self.pace.note(at, now, sampled, surprise);
+            if std::mem::take(&mut self.glance.saw_news) {
+                self.pace.look_closer();
+            }
         }
         let latency_ms = call.latency_ms.map(|latency| latency as f32);
         let logged = Call {
@@ -229,6 +240,9 @@ impl Tracker {
             self.extras.push(self.features.intern(ROOT, Mark::Sampled));
             self.extras
                 .extend(repeat.then(|| self.features.intern(ROOT, Mark::Echo)));
+            let echoes = self.echoes.note(this_call.map(quick_hash)).unwrap_or(0);
+            surprise.is_curious |= self.echoes.length_if_rarer_than(1e-3) > 0;
+            let repeat = repeat && echoes < LONGEST_POLLING;
             for &(node, mark) in self.sampler.finish(self.walker.tree(), repeat, surprise) {
                 let id = self.features.intern(node, mark);
                 self.extras.push(id);

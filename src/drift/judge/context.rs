@@ -72,17 +72,23 @@ pub fn cause(
             Cause::Chance
         };
     }
-    // Known requests that all keep their answers would be luck if the provider had changed.
-    let kept_answers = unchanged
+    // If the provider had changed, it would be luck that no known request met the change.
+    let had_the_chance = unchanged
         .iter()
-        .filter(|witness| was_asked_before(witness) && gauge.measure(&witness.features).of > 0)
-        .count();
+        .filter(|witness| gauge.measure(&witness.features).of > 0);
+    let (kept_answers, other_new): (Vec<&&Witness>, Vec<_>) =
+        had_the_chance.partition(|witness| was_asked_before(witness));
+    let new = (changed.len() + other_new.len()) as u64;
+    let luck = Ratio {
+        count: new,
+        of: new + kept_answers.len() as u64,
+    }
+    .rate()
+    .powi(changed.len() as i32);
     let only_new_requests = changed
         .iter()
         .all(|witness| witness.request.is_some() && !was_asked_before(witness));
-    let is_confined = !changed.is_empty()
-        && only_new_requests
-        && (1.0 - evidence.since.rate()).powi(kept_answers as i32) < 1e-3;
+    let is_confined = only_new_requests && luck < 0.05;
     let by_kind = within_request_kinds(history, split, evidence, &changed);
     if is_confined || by_kind.is_some_and(|within| !is_significant(within)) {
         Cause::Callers
@@ -170,15 +176,17 @@ fn without_repeats(
 
 /// Whether the baseline has had stretches much like this one, as when a nightly job runs.
 fn had_such_bursts(gauge: Gauge, period: &Period, split: &Split, evidence: Evidence) -> bool {
-    let is_burst = |ratio: Ratio| ratio.count >= 10 && ratio.rate() >= evidence.since.rate() / 2.0;
+    let (was, is) = (evidence.before.rate(), evidence.since.rate());
     let earlier = period.spans[..split.index]
         .iter()
         .filter(|span| span.last <= period.window_start);
-    evidence.before.count > 0
-        && earlier
-            .filter(|&&span| is_burst(gauge.measure(span)))
-            .count()
-            >= 2
+    // A rise that never fell back is the start of this one.
+    let ended = earlier
+        .rev()
+        .map(|&span| gauge.measure(span))
+        .skip_while(|ratio| ratio.of == 0 || ratio.rate() > was || (ratio.of as f64) * is < 5.0);
+    let is_burst = |ratio: &Ratio| ratio.count >= 10 && ratio.rate() >= (was + is) / 2.0;
+    evidence.before.count > 0 && ended.filter(is_burst).count() >= 2
 }
 
 /// Whether some kinds of record, in a list that the path lies in, became common enough to
@@ -222,6 +230,14 @@ fn is_shift_in_record_kinds(gauge: Gauge, split: &Split, evidence: Evidence) -> 
                 .filter(|(mark, _)| matches!(mark, Mark::Kind(_)))
                 .count()
         };
+        // What only some kinds of record have is judged within each kind.
+        if gauge.sign == Sign::Missing
+            && evidence.before.rate() > odds::COMMON
+            && history.tree.parent(gauge.node) == list
+            && kinds(&split.before) > 1
+        {
+            return true;
+        }
         // With fewer kinds of record, what told them apart no longer varies.
         if gauge.sign == Sign::Stuck {
             return kinds(&split.since) < kinds(&split.before);

@@ -12,7 +12,9 @@ const ODDS_IF_KNOWN: f64 = 1e-7;
 /// Up to this rate, something that the baseline knows is an oddity that no caller expects.
 const ODDITY: f64 = 0.002;
 /// Above this rate callers must already cope with it, so only its taking over is news.
-const COMMON: f64 = 0.05;
+pub const COMMON: f64 = 0.05;
+/// Above this rate it is the rule, and even its taking over is no news.
+pub const USUAL: f64 = 2.0 / 3.0;
 
 /// The most by which an irregular tool's evidence must beat the usual odds.
 const MOST_CAUTION: f64 = 50.0;
@@ -76,7 +78,7 @@ fn odds_needed(
     let if_known = ODDS_IF_KNOWN / (1.0 + before.count as f64 / 10.0);
     let (matters, odds) = match sign {
         Sign::Failing => (
-            since.count >= 2 * least && is >= 3.0 * was && is >= was + 0.1,
+            since.count >= 2 * least && is >= (3.0 * was).min(was + 0.5) && is >= was + 0.1,
             if_known,
         ),
         Sign::Capped(_) => (
@@ -84,7 +86,8 @@ fn odds_needed(
             if_known,
         ),
         Sign::Stuck => (since.count == since.of && was <= COMMON, ODDS_IF_NEVER_SEEN),
-        _ if before.count == 0 => (true, ODDS_IF_NEVER_SEEN),
+        // Whoever asks for fewer than five responses must accept the odds that so few can give.
+        _ if before.count == 0 => (true, ODDS_IF_NEVER_SEEN.powf(least.min(5) as f64 / 5.0)),
         _ if sign.is_additive() => return None,
         _ if was <= ODDITY => (is >= 20.0 * was, if_known),
         Sign::Above(_) | Sign::Below(_) if was > 0.01 => return None,
@@ -92,8 +95,14 @@ fn odds_needed(
             since.count >= 2 * least && is >= 3.0 * was && is >= was + 0.2,
             if_known,
         ),
-        _ => (
+        _ if since.count < 20 * least => (
             since.count >= 4 * least && is >= 3.0 * was && is >= 0.95,
+            if_known,
+        ),
+        _ => (
+            is >= (3.0 * was).max(was + 0.5)
+                || is >= 0.95 && is >= 3.0 * was
+                || is >= 0.99 && was <= USUAL,
             if_known,
         ),
     };

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::context::{self, Cause};
-use super::odds::{self, LEAST_CHANCES};
+use super::odds::{self, LEAST_CHANCES, USUAL};
 use super::{Gauge, Period, Sign, Split, Symptom, describe, values};
 use crate::drift::tally::Position;
 use crate::drift::{Change, Evidence, Ratio, ToolSettings};
@@ -136,8 +136,8 @@ impl Scan<'_> {
         }
         let older = gauge.for_baseline().measure(older);
         let unaffected = (older.of - older.count) + (recent.of - recent.count);
-        let has_risen =
-            older.count == 0 || (older.rate() <= 0.5 && recent.rate() >= 2.0 * older.rate());
+        let has_risen = older.count == 0
+            || older.rate() <= USUAL && recent.rate() >= (2.0 * older.rate()).min(0.9);
         has_risen
             && unaffected >= LEAST_CHANCES
             && older.count + recent.count >= self.settings.min_changed.into()

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::odds::USUAL;
 use crate::drift::Ratio;
 use crate::drift::count::is_exact_length;
 use crate::drift::history::{History, Source};
@@ -43,6 +44,13 @@ pub enum Sign {
 pub struct Symptom {
     pub path: Path,
     pub sign: Sign,
+}
+
+impl Symptom {
+    /// Whether both are one matter.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.path == other.path && self.sign.family() == other.sign.family()
+    }
 }
 
 impl Sign {
@@ -106,7 +114,7 @@ impl Sign {
             history.count(older, ROOT, Mark::Sampled)
         };
         for &(mark, id) in history.features.at(node) {
-            let is_usual = |of: u64| Source::get(older, id) * 2 > of;
+            let is_usual = |of: u64| Source::get(older, id) as f64 > USUAL * of as f64;
             if Source::get(recent, id) == 0 {
                 continue;
             }

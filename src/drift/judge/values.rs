@@ -3,20 +3,21 @@
 //! Values vary for many good reasons. A symptom among them matters only where the baseline was
 //! consistent: one date format, a small vocabulary, one scale, a field that always moved.
 
-use std::time::Duration;
-
 use super::{Gauge, LEAST_CHANCES, Period, Sign, Split};
 use crate::drift::count::STUCK_RUN;
 use crate::drift::history::History;
 use crate::drift::tally::{Format, Mark};
 use crate::drift::{Evidence, Ratio};
 use crate::shape::{NodeId, Type};
+use crate::time::MINUTE;
 
 const LARGEST_VOCABULARY: usize = 16;
 /// In half powers of ten. The smallest common change of unit, 60 times, is three or four.
 const LEAST_JUMP: i32 = 3;
 /// A field is known to vary once it has done so this often.
 const LEAST_VARIATIONS: u64 = 40;
+/// That of seconds since 1970.
+const EPOCH_MAGNITUDE: i32 = 18;
 
 pub fn is_convention_broken(
     gauge: Gauge,
@@ -193,14 +194,21 @@ fn is_stuck(gauge: Gauge, period: &Period, split: &Split, evidence: Evidence) ->
         || stays > 0.9
         || stays.powf(run) * samples.of as f64 > 1e-4;
 
-    // A clock stands still within a second, and a date within a day.
+    // A clock stands still within a minute, and a date within a day.
     let lasted = period
         .spans
         .last()
         .map(|span| span.last.since(split.start.at))
         .unwrap_or_default();
-    let is_clock = lasted < Duration::from_secs(2)
-        || history.count(&split.since, node, Mark::Format(Format::IsoDate)) > 0;
+    let is_epoch = median_magnitude(history, &split.since, node, |_| true) >= Some(EPOCH_MAGNITUDE);
+    let is_clock = match formats(history, &split.since, node).first() {
+        Some((
+            Format::IsoDate | Format::YearFirstDate | Format::YearLastDate | Format::WordyDate,
+            _,
+        )) => true,
+        Some((Format::IsoTime { .. }, _)) => lasted < MINUTE,
+        _ => is_epoch && lasted < MINUTE,
+    };
 
     // When many fields stand still together, callers are asking about one thing.
     let moving = (0..history.tree.count() as NodeId).filter(|&node| varying(node).rate() > 0.2);

@@ -191,7 +191,7 @@ impl Monitor {
                 memory
                     .episodes
                     .iter()
-                    .filter(|episode| episode.symptoms.contains(symptom))
+                    .filter(|episode| episode.symptoms.iter().any(|other| other.is_like(symptom)))
             };
             let mut days: Vec<_> = with_it().map(|episode| episode.time.start.at).collect();
             // Either side of midnight is not two days.
@@ -211,7 +211,7 @@ impl Monitor {
             !episode
                 .symptoms
                 .iter()
-                .all(|symptom| learned.contains(symptom))
+                .all(|symptom| learned.iter().any(|other| other.is_like(symptom)))
         });
         self.memory.learned.extend(learned.iter().cloned());
         !learned.is_empty()

@@ -46,46 +46,65 @@ impl<'a> Changed<'a> {
         }
     }
 
+    /// Each span's changed responses.
+    ///
     /// Sums cannot say which symptoms came together. Whole shapes can, where they were kept; the
     /// commonest symptom is a lower bound where they were not.
-    pub(super) fn count(&self, span: &Span) -> Ratio {
+    pub(super) fn count(&self, spans: &[&Span]) -> Vec<Ratio> {
         let history = self.history;
         let is_about_calls = self.gauges.iter().any(|gauge| gauge.sign == Sign::Failing);
-        let all = if is_about_calls {
-            span.calls.into()
-        } else {
-            history.responses(span)
+        let most = |span: &Span, sampled: bool| {
+            let gauges = self
+                .gauges
+                .iter()
+                .filter(|gauge| gauge.sign.is_sampled() == sampled);
+            gauges
+                .map(|gauge| gauge.measure(span).count)
+                .max()
+                .unwrap_or(0)
         };
-        let sampled = history.count(span, ROOT, Mark::Sampled).max(1);
-        let by_symptom = self
-            .gauges
-            .iter()
-            .map(|gauge| match gauge.measure(span).count {
-                count if gauge.sign.is_sampled() => count * all / sampled,
-                count => count,
-            });
-        let by_shape = self
-            .variants
-            .iter()
-            .map(|variant| history.variant_count(span, variant))
-            .sum();
-        Ratio {
-            count: by_symptom.fold(by_shape, u64::max).min(all),
-            of: all,
-        }
+        let sampled = |span: &&Span| {
+            Some(Ratio {
+                count: most(span, true),
+                of: history.count(*span, ROOT, Mark::Sampled),
+            })
+            .filter(|samples| samples.of > 0)
+        };
+        // A span with no sample is taken to be like the last that had one.
+        let mut samples = spans.iter().find_map(sampled).unwrap_or_default();
+        let count = |span: &&Span| {
+            samples = sampled(span).unwrap_or(samples);
+            let all = if is_about_calls {
+                span.calls.into()
+            } else {
+                history.responses(*span)
+            };
+            let by_values = (samples.rate() * all as f64).round() as u64;
+            let by_shape = self
+                .variants
+                .iter()
+                .map(|variant| history.variant_count(*span, variant))
+                .sum();
+            Ratio {
+                count: most(span, false).max(by_values).max(by_shape).min(all),
+                of: all,
+            }
+        };
+        spans.iter().map(count).collect()
     }
 
     /// The changed share of the window's `spans`. What looked the same before `start`, as a side
     /// that was not retired yet, was no change.
     pub(super) fn share(&self, start: Position, spans: &[&Span], window_start: Timestamp) -> f64 {
         let (mut changed, mut all) = (0.0, 0.0);
-        for (index, span) in spans.iter().enumerate() {
+        for (index, (span, Ratio { count, of })) in spans.iter().zip(self.count(spans)).enumerate()
+        {
             let weight = if index == 0 {
                 span.share_after(window_start)
             } else {
                 1.0
             };
-            let Ratio { count, of } = self.count(span);
+
             changed += if span.start >= start {
                 count as f64 * weight
             } else {
@@ -94,12 +113,6 @@ impl<'a> Changed<'a> {
             all += of as f64 * weight;
         }
         if all > 0.0 { changed / all } else { 0.0 }
-    }
-
-    fn count_in(&self, spans: &[&Span]) -> Ratio {
-        spans
-            .iter()
-            .fold(Ratio::default(), |sum, span| sum + self.count(span))
     }
 }
 
@@ -125,7 +138,11 @@ impl Monitor {
             first_seen: start.map(|start| start.at),
             baseline_share: old_count.rate(),
             window_share: changed.share(split.start, window, period.window_start),
-            changed_calls: changed.count_in(&period.spans[split.index..]).count,
+            changed_calls: changed
+                .count(&period.spans[split.index..])
+                .iter()
+                .map(|changed| changed.count)
+                .sum(),
             error_rate: self.error_rate(window),
             latency_delta: medians.map(|(before, now)| now / before - 1.0),
             diff,

@@ -145,6 +145,10 @@ impl Monitor {
             self.end_findings(now)
         };
         let some_ended = self.memory.findings.len() < findings_before;
+        // A required path that never came is missing too.
+        for path in &self.settings.required {
+            self.history.tree.intern_path(path);
+        }
         let found = self.scan(now);
         if self.open_findings(found) || some_ended {
             self.retell(now);
@@ -195,10 +199,7 @@ impl Monitor {
         let memory = &mut self.memory;
         let mut news = false;
         for finding in found {
-            let is_it = |open: &&mut Finding| {
-                open.symptom.path == finding.symptom.path
-                    && open.symptom.sign.family() == finding.symptom.sign.family()
-            };
+            let is_it = |open: &&mut Finding| open.symptom.is_like(&finding.symptom);
             let is_full = memory.findings.len() >= MAX_FINDINGS
                 && (!finding.change.breaking || memory.findings.len() >= 2 * MAX_FINDINGS);
             match memory.findings.iter_mut().find(is_it) {
@@ -225,15 +226,20 @@ impl Monitor {
     }
 
     fn retell(&mut self, now: Timestamp) {
-        let mut told = Vec::new();
+        let mut told: Vec<Told> = Vec::new();
         let mut unexplained = Vec::new();
         for finding in &self.memory.findings {
-            match self.return_of_retired(finding) {
-                Some(change) => told.push(Told {
+            let Some(change) = self.return_of_retired(finding) else {
+                unexplained.push(finding);
+                continue;
+            };
+            let symptom = finding.symptom.clone();
+            match told.iter_mut().find(|told| told.change.is_same(&change)) {
+                Some(same) => same.symptoms.push(symptom),
+                None => told.push(Told {
                     change,
-                    symptoms: vec![finding.symptom.clone()],
+                    symptoms: vec![symptom],
                 }),
-                None => unexplained.push(finding),
             }
         }
         told.extend(explain(&self.period(now), &unexplained));

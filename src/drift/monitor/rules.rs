@@ -27,7 +27,8 @@ pub struct Rule {
 #[derive(Debug, thiserror::Error)]
 pub enum RuleError {
     #[error(
-        "there is no accepted change whose old side can be retired: run `accept` first, or give a fingerprint"
+        "no accepted change has an old side to retire (a field that is now null or empty at times has none): \
+         run `accept` first, or give the old shape's fingerprint"
     )]
     NothingToRetire,
     #[error(

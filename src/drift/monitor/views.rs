@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Monitor;
 use super::figures::Changed;
+use crate::drift::Ratio;
 use crate::drift::judge::{Gauge, Sign};
 use crate::drift::tally::{Latencies, Mark, Span};
 use crate::shape::{MAX_DEPTH, MAX_PATHS, NodeId, Path, ROOT, Type};
@@ -214,14 +215,15 @@ impl Monitor {
         // Failed calls have a count of their own.
         gauges.retain(|gauge| gauge.sign != Sign::Failing);
         let changed = Changed::new(history, gauges);
-        let slice = |span: &Span| Slice {
+        let spans = Vec::from_iter(self.past_week(now));
+        let slice = |(&span, changed): (&&Span, Ratio)| Slice {
             from: span.start.at,
             to: span.last,
             calls: span.calls.into(),
             errors: history.count(span, ROOT, Mark::Failed),
-            changed: changed.count(span).count,
+            changed: changed.count,
             latency_p50_ms: span.latencies.quantile(0.5),
         };
-        self.past_week(now).map(slice).collect()
+        spans.iter().zip(changed.count(&spans)).map(slice).collect()
     }
 }

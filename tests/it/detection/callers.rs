@@ -76,3 +76,18 @@ fn one_caller_that_retries_one_new_request_is_less_evidence_than_five() {
     let retried = |random: &mut Rng| call(5000, "sku", without("price")(random));
     tool().calls(8, retried).calls(40, known).assert_quiet();
 }
+
+#[test]
+fn a_change_confined_to_new_requests_is_info_while_known_ones_keep_their_answers() {
+    let new = |random: &mut Rng| call(random.u32(1000..), "sku", without("price")(random));
+    let beside = |random: &mut Rng| {
+        if random.u32(..10) == 0 {
+            new(random)
+        } else {
+            known(random)
+        }
+    };
+    tool()
+        .calls(150, beside)
+        .assert_told(Severity::Info, &["$.price is missing"]);
+}

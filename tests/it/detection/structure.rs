@@ -168,6 +168,20 @@ fn settings_ignore_a_path_or_make_it_optional_or_required() {
         .answers(5, without("price"))
         .assert_told(Warning, &["$.price is missing"]);
 
+    Tool::with(ToolSettings {
+        required: vec!["$.cost".parse().unwrap()],
+        ..usual()
+    })
+    .answers(5, item)
+    .assert_told(Warning, &["$.cost is missing"]);
+    Tool::with(ToolSettings {
+        min_changed: 1,
+        ..usual()
+    })
+    .having_seen(item)
+    .answers(1, without("price"))
+    .assert_told(Warning, &["$.price is missing"]);
+
     let mut tool = Tool::with(ToolSettings {
         min_changed: 12,
         ..usual()

@@ -1,5 +1,7 @@
 //! The shape stays, and a convention of the values changes.
 
+use shapewatch::drift::ChangeKind;
+
 use super::*;
 use Severity::{Info, Warning};
 
@@ -94,4 +96,62 @@ fn counters_ids_and_times_that_simply_grow_are_no_drift() {
     };
     let mut tool = Tool::used_to(&mut growing);
     assert_eq!(tool.answers(4000, &mut growing).events, []);
+}
+
+#[test]
+fn values_are_still_watched_when_calls_come_too_fast_to_sample_all() {
+    let mut tool = Tool::used_to(item);
+    tool.gap = SECOND / 100;
+    tool.answers(1000, item).assert_quiet();
+    tool.answers(
+        300,
+        item_with(|v| {
+            (v["quantity"], v["price"]) = (0.into(), (v["price"].as_f64().unwrap() * 1e3).into())
+        }),
+    );
+    let kinds = Vec::from_iter(
+        tool.open()
+            .unwrap()
+            .changes
+            .iter()
+            .map(|change| change.kind),
+    );
+    assert_eq!(kinds, [ChangeKind::Rescaled, ChangeKind::Stuck]);
+    assert!((275..=300).contains(&tool.open().unwrap().changed_calls));
+}
+
+#[test]
+fn a_caller_that_polls_one_record_at_a_time_is_no_drift() {
+    let (mut calls, mut record) = (0, Value::Null);
+    let mut polled = |random: &mut Rng| {
+        if calls % 25 == 0 {
+            record = item_with(|v| {
+                v["tags"] = vec![1; v["quantity"].as_u64().unwrap() as usize / 4].into()
+            })(random);
+        }
+        calls += 1;
+        record.clone()
+    };
+    Tool::used_to(&mut polled)
+        .answers(1000, &mut polled)
+        .assert_quiet();
+}
+
+#[test]
+fn a_busy_tool_that_is_seldom_sampled_still_shows_a_new_unit_at_once() {
+    let mut tool = Tool::new();
+    for _ in 0..25_000 {
+        let seconds = tool.random.u64(1_784_000_000..1_785_000_000);
+        tool.count(json!({"body": seconds}));
+    }
+    tool.gap = SECOND / 1000;
+    tool.judge();
+    assert_eq!(
+        tool.answers(6, |random| (1000
+            * random.u64(1_784_000_000..1_785_000_000))
+        .into())
+            .loud()
+            .len(),
+        1
+    );
 }

@@ -125,3 +125,25 @@ fn what_is_stored_levels_off_after_a_week() {
     );
     assert!((650..=730).contains(&tool.engine.summaries(tool.now)[0].calls));
 }
+
+#[test]
+fn what_was_sometimes_absent_and_is_now_always_gone_is_a_change() {
+    let empty = item_with(|v| v["tags"] = json!([]));
+    let mut tool = Tool::used_to(mixed(0.4, &empty));
+    tool.answers(300, mixed(0.6, &empty)).assert_quiet();
+    tool.answers(130, &empty)
+        .assert_told(Warning, &["$.tags is empty"]);
+}
+
+#[test]
+fn a_creep_from_a_known_rate_is_caught_too() {
+    let mut tool = Tool::used_to(mixed(0.1, without("price")));
+    tool.gap = 2 * MINUTE;
+    for hour in 0..=72 {
+        tool.answers(
+            30,
+            mixed(0.1 + 0.9 * f64::from(hour) / 72.0, without("price")),
+        );
+    }
+    tool.assert_told(Warning, &["$.price is missing"]);
+}
