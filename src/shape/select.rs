@@ -1,4 +1,4 @@
-//! Follows a path through a parsed response: probes read what it names, and faults edit it.
+//! Follows a path through a parsed response, for probes to read what it names.
 
 use std::borrow::Cow;
 
@@ -20,12 +20,6 @@ impl Path {
     /// An empty list yields nothing: it says nothing about its elements.
     pub fn select<'a>(&self, value: &'a Value) -> Vec<Result<Cow<'a, Value>, Gap>> {
         select(self.steps(), 0, value)
-    }
-
-    /// Calls `change` on everything that the path names, and says how often.
-    /// JSON inside a string is written back into it, if it changed.
-    pub fn edit(&self, value: &mut Value, mut change: impl FnMut(&mut Value)) -> usize {
-        edit(self.steps(), value, &mut change)
     }
 }
 
@@ -54,27 +48,4 @@ fn select<'a>(steps: &[Step], depth: usize, value: &'a Value) -> Vec<Result<Cow<
     };
     let found = Type::of(value);
     hits.unwrap_or_else(|| vec![Err(Gap { depth, found })])
-}
-
-fn edit(steps: &[Step], value: &mut Value, change: &mut dyn FnMut(&mut Value)) -> usize {
-    let Some((step, rest)) = steps.split_first() else {
-        change(value);
-        return 1;
-    };
-    let mut below = |child: &mut Value| edit(rest, child, change);
-    match (step, value) {
-        (Step::Key(key), Value::Object(fields)) => fields.get_mut(&**key).map_or(0, below),
-        (Step::Index(index), Value::Array(items)) => items.get_mut(*index).map_or(0, below),
-        (Step::AnyKey, Value::Object(fields)) => fields.values_mut().map(below).sum(),
-        (Step::Each, Value::Array(items)) => items.iter_mut().map(below).sum(),
-        (Step::Inside, Value::String(text)) => json_inside(text).map_or(0, |before| {
-            let mut after = before.clone();
-            let count = below(&mut after);
-            if after != before {
-                *text = after.to_string();
-            }
-            count
-        }),
-        _ => 0,
-    }
 }

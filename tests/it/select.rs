@@ -28,14 +28,3 @@ fn a_path_selects_values_and_says_where_it_broke_off() {
         assert_eq!(hits.collect::<Value>(), expected, "{path}");
     }
 }
-
-#[test]
-fn an_edit_reaches_every_match_and_inside_strings() {
-    let mut response = response();
-    for path in ["$.items[].n", "$.map.*", "$.text(json).n"] {
-        let path: Path = path.parse().unwrap();
-        assert_eq!(path.edit(&mut response, |value| *value = json!(0)), 1);
-    }
-    let edited = json!({"items": [{"n": 0}, {}], "none": [], "map": {"a": 0}, "text": "{\"n\":0}"});
-    assert_eq!(response, edited);
-}

@@ -197,7 +197,7 @@ async fn spans_without_a_result_are_counted_and_status_says_how_to_get_one() {
     );
     let status = folder.run(&["status", "--url", &daemon.url]).await.stdout;
     assert!(
-        status.contains("2 calls came without a response"),
+        status.contains("without a response (2 this week)"),
         "{status}"
     );
     assert!(

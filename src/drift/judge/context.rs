@@ -60,7 +60,7 @@ pub fn cause(
             Cause::Chance
         };
     }
-    if !is_significant(without_repeats(history, split, evidence, &changed))
+    if !is_significant(without_repeats(gauge, split, evidence, &changed))
         || had_such_bursts(gauge, period, split, evidence)
     {
         return Cause::Chance;
@@ -88,7 +88,7 @@ pub fn cause(
     let only_new_requests = changed
         .iter()
         .all(|witness| witness.request.is_some() && !was_asked_before(witness));
-    let is_confined = only_new_requests && luck < 0.05;
+    let is_confined = only_new_requests && luck < 0.25;
     let by_kind = within_request_kinds(history, split, evidence, &changed);
     if is_confined || by_kind.is_some_and(|within| !is_significant(within)) {
         Cause::Callers
@@ -99,7 +99,7 @@ pub fn cause(
 
 /// The evidence, scaled down to about as many independent responses as it holds.
 fn without_repeats(
-    history: &History,
+    Gauge { history, sign, .. }: Gauge,
     split: &Split,
     evidence: Evidence,
     changed: &[&Witness],
@@ -107,10 +107,15 @@ fn without_repeats(
     let echoes = Ratio {
         count: history.count(&split.before, ROOT, Mark::Echo),
         of: history.count(&split.before, ROOT, Mark::Sampled),
-    }
-    .rate();
+    };
     // A tool that always answers the same says nothing of how callers repeat themselves.
-    let echoes = if echoes > 0.9 { 0.0 } else { echoes };
+    // Values differ from record to record, so for them it must be very nearly always.
+    let is_constant = if sign.is_sampled() {
+        echoes.of - echoes.count <= 4 + echoes.of / 100 && echoes.rate() > 0.9
+    } else {
+        echoes.rate() > 0.9
+    };
+    let echoes = if is_constant { 0.0 } else { echoes.rate() };
     let distinct = changed
         .iter()
         .map(|witness| {

@@ -111,7 +111,7 @@ impl Monitor {
         let mut notes = Vec::new();
         if let calls @ 1.. = history.count(&history.total, ROOT, Mark::Unseen) {
             notes.push(format!(
-                "{calls} calls came without a response, so their shape is unknown. If they are spans, have the \
+                "Calls came without a response ({calls} this week), so their shape is unknown. If they are spans, have the \
                  instrumentation record tool results (`gen_ai.tool.call.result` or `output.value`): set \
                  OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and \
                  OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, or for OpenInference unset \
@@ -120,7 +120,7 @@ impl Monitor {
         }
         if let calls @ 1.. = history.count(&history.total, ROOT, Mark::Truncated) {
             notes.push(format!(
-                "{calls} responses were truncated and not judged: they had more than {MAX_PATHS} paths, or were nested \
+                "Responses were truncated and not judged ({calls} this week): they had more than {MAX_PATHS} paths, or were nested \
                  hundreds of levels deep. List an object with many keys under `maps`."
             ));
         }
