@@ -133,10 +133,11 @@ impl Backends {
             && !accepts.is_some_and(|it| it.contains("text/event-stream"));
         let response = remote.forward(exchange, &request.wire).await;
         match response.status() {
-            StatusCode::BAD_REQUEST | StatusCode::NOT_ACCEPTABLE if is_script => remote
-                .on_behalf(&message, request)
-                .await
-                .unwrap_or(response),
+            StatusCode::BAD_REQUEST | StatusCode::NOT_ACCEPTABLE if is_script => {
+                Box::pin(remote.on_behalf(&message, request))
+                    .await
+                    .unwrap_or(response)
+            }
             _ => response,
         }
     }

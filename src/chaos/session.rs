@@ -232,7 +232,7 @@ impl Session {
     ) -> Result<Response, Reset> {
         let request = Request::of(&exchange, redirect.map_or("", |it| &it.variable));
         if redirect.is_none() && !self.backend(request.target).is_on() {
-            return Ok(self.unserved(exchange, &request).await);
+            return Ok(Box::pin(self.unserved(exchange, &request)).await);
         }
         let attempt = self.injector.begin(request.clone());
         attempt.prepare(&mut exchange.head.headers);
@@ -267,7 +267,8 @@ impl Session {
             )
             .await
         };
-        attempt.carry_out(forward).await
+        // Pinned here, or each layer would hold a copy of this large future.
+        attempt.carry_out(std::pin::pin!(forward)).await
     }
 
     async fn forward(
