@@ -135,6 +135,10 @@ impl Monitor {
             }
         };
         for (symptom, floor) in &memory.floors {
+            // A pinned baseline never gains what was adopted after it, and would find that again.
+            if symptom.sign.is_additive() && self.pin().is_some_and(|pin| pin < *floor) {
+                set(&symptom.path, symptom.sign, &mute);
+            }
             set(&symptom.path, symptom.sign, &|stance| {
                 stance.floor = stance.floor.max(*floor)
             });
