@@ -11,6 +11,7 @@ mod run;
 mod sample;
 mod surprise;
 mod tracker;
+mod words;
 
 use std::hash::BuildHasher;
 use std::sync::Arc;

@@ -5,17 +5,16 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use siphasher::sip::SipHasher13;
 
-use super::format::{format_of, is_word, length_class, meaning_of, order_of};
+use super::format::{format_of, length_class, meaning_of, order_of};
 use super::run::Run;
 use super::surprise::{Arrivals, NEW_UNTIL, Surprise};
+use super::words::Words;
 use crate::drift::tally::{Format, Mark};
 use crate::shape::{Link, NodeId, PathTree, Scalar, Visitor};
 
 /// A provider writes every element of a list one way, so the first few stand for all.
 const VALUES_PER_PATH: u8 = 6;
 const RECORDS_PER_RESPONSE: usize = 64;
-/// Room for a vocabulary of sixteen words in two spellings.
-const WORDS_PER_PATH: usize = 32;
 const KINDS_PER_LIST: usize = 24;
 /// After this many equal samples in a row, a value counts as [`Mark::Stuck`].
 pub const STUCK_RUN: u32 = 12;
@@ -59,9 +58,7 @@ struct PathState {
     current: Current,
     values: Run,
     lengths: Run,
-    /// The words met so far, by their quick hash.
-    words: Vec<(u64, Mark)>,
-    many_words: bool,
+    words: Words,
     kinds: Vec<Kind>,
     is_tag: Option<bool>,
 }
@@ -197,7 +194,7 @@ impl Sampler {
     fn string(&mut self, node: NodeId, text: &[u8], hash: u64) {
         let state = &mut self.paths[node as usize];
         let format = format_of(text);
-        let word = state.word(text, hash, format, &self.hash);
+        let word = state.words.mark_for(text, hash, format, &self.hash);
         let is_first = state.current.values == 1;
         if format == Format::Number {
             state.current.add_number(text);
@@ -223,27 +220,6 @@ impl Current {
             self.numbers += 1;
             self.order_sum += order;
         }
-    }
-}
-
-impl PathState {
-    fn word(&mut self, text: &[u8], hash: u64, format: Format, keyed: &KeyedHash) -> Option<Mark> {
-        if let Some(&(_, mark)) = self.words.iter().find(|(known, _)| *known == hash) {
-            return Some(mark);
-        }
-        if self.many_words || format.is_structured() || !is_word(text) {
-            return self.many_words.then_some(Mark::ManyWords);
-        }
-        if self.words.len() == WORDS_PER_PATH {
-            (self.many_words, self.words) = (true, Vec::new());
-            return Some(Mark::ManyWords);
-        }
-        let mark = Mark::Word {
-            meaning: keyed.of(&meaning_of(text)),
-            spelling: keyed.of(text),
-        };
-        self.words.push((hash, mark));
-        Some(mark)
     }
 }
 
