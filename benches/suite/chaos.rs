@@ -1,5 +1,5 @@
 //! `chaos serve` with no fault firing, against the 304 requests a second that AgentBreak's proxy
-//! reached on the development machine. The clients and the upstream share the cores with it.
+//! reached at best in a separate measurement. The clients and the upstream share the cores with it.
 
 use std::time::{Duration, Instant};
 
