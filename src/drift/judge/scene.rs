@@ -85,16 +85,19 @@ impl<'a> Scene<'a> {
         let most_are_gone =
             dependable(&gone) * 3 >= dependable(&fields) * 2 && tree.key(node).is_some();
         let several = dependable(&gone) >= 2 || parent == ROOT;
+        let subtree = self.moved_subtree(node, &arrivals);
+        // One name can turn up anywhere, so a lone field has moved only if what it held came along.
+        let is_home = |&home: &NodeId| {
+            home != parent
+                && (gone.len() > 1 || subtree.is_none_or(|(_, to)| tree.is_within(to, home)))
+        };
 
         if most_are_gone
             && several
-            && let Some(to) = self.new_home(&gone, &arrivals).filter(|&to| to != parent)
+            && let Some(to) = self.new_home(&gone, &arrivals).filter(is_home)
         {
             self.moved(told, parent, to, &gone);
-        } else if let Some((from, to)) = self
-            .moved_subtree(node, &arrivals)
-            .filter(|&(_, to)| !is_taken(to))
-        {
+        } else if let Some((from, to)) = subtree.filter(|&(_, to)| !is_taken(to)) {
             self.moved(told, from, to, &[]);
         } else if let Some(to) = self
             .successor(node, &gone, &arrivals, is_taken)

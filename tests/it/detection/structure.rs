@@ -191,3 +191,11 @@ fn settings_ignore_a_path_or_make_it_optional_or_required() {
     tool.answers(1, without("price"))
         .assert_told(Warning, &["$.price is missing"]);
 }
+
+#[test]
+fn a_lone_field_is_not_mistaken_for_its_namesake_further_down() {
+    let under = |name: &'static str| move |random: &mut Rng| json!({name: {"id": word(random), "owner": {"data": word(random)}}});
+    Tool::used_to(under("data"))
+        .answers(8, under("result"))
+        .assert_told(Warning, &["$.data was renamed to $.result"]);
+}
