@@ -174,13 +174,6 @@ impl<'a> Client<'a> {
         Ok(self.tools.clone())
     }
 
-    /// The `result` of a call. List the tools first: a modern server may want headers that only
-    /// their declarations name.
-    pub async fn call_tool(&mut self, name: &str, arguments: &Value) -> Result<Value, Error> {
-        let params = json!({"name": name, "arguments": arguments});
-        self.request("tools/call", params).await
-    }
-
     /// Ends the session, or gives the process a moment to end by itself.
     pub async fn close(self) {
         match self.transport {

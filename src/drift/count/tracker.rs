@@ -147,9 +147,8 @@ impl Tracker {
             .outcomes
             .find(digest)
             .or_else(|| self.new_outcome(digest, whole, walked));
-        let outcome = known.map(|place| self.outcomes.get(place));
         let mut remembered = None;
-        if let Some(outcome) = outcome {
+        if let Some(outcome) = known.map(|place| self.outcomes.get(place)) {
             surprise.see_again(&mut outcome.arrivals);
             if outcome.arrivals.times > NEW_UNTIL {
                 return known;
