@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use serde_json::{Value, json};
-use shapewatch::llm::{Api, Turn};
+use shapewatch::wire::llm::{Api, Turn};
 use tokio::net::TcpListener;
 
 use crate::daemon::{Connection, Daemon, block_on};

@@ -6,7 +6,7 @@ use anyhow::Result;
 use fastrand::Rng;
 use shapewatch::drift::{Counter, Observation, Reply, Settings};
 use shapewatch::incident::Engine;
-use shapewatch::time::{HOUR, Timestamp};
+use shapewatch::shape::time::{HOUR, Timestamp};
 
 use crate::daemon::megabytes_in;
 use crate::measure::Row;

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
-use shapewatch::clock;
-use shapewatch::time::SECOND;
+use shapewatch::shape::time::SECOND;
+use shapewatch::wire::clock;
 
 use crate::daemon::{Connection, Daemon, block_on, cpu_in};
 use crate::measure::{Row, compare, cpu_of};

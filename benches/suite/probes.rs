@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
-use shapewatch::clock;
-use shapewatch::time::{MINUTE, SECOND};
+use shapewatch::shape::time::{MINUTE, SECOND};
+use shapewatch::wire::clock;
 use tokio::net::TcpSocket;
 use tokio::sync::mpsc;
 

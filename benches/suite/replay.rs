@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use shapewatch::time::{HOUR, Timestamp, WEEK};
+use shapewatch::shape::time::{HOUR, Timestamp, WEEK};
 
 use crate::measure::{Comparison, Row, binary, compare, cpu_of, cpu_of_command};
 use crate::responses::{SIZES, irregular, parse_to_values, recording, stock};

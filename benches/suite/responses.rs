@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use fastrand::Rng;
-use shapewatch::time::Timestamp;
+use shapewatch::shape::time::Timestamp;
 
 pub type Response = fn(&mut Rng) -> String;
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use futures_util::future::try_join_all;
-use shapewatch::clock;
-use shapewatch::time::{SECOND, Timestamp, WEEK};
+use shapewatch::shape::time::{SECOND, Timestamp, WEEK};
+use shapewatch::wire::clock;
 
 use crate::daemon::{Connection, Daemon, block_on};
 use crate::measure::{Row, median};

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use fastrand::Rng;
 use shapewatch::drift::{Counter, Settings};
 use shapewatch::ingest::calls::count_all;
-use shapewatch::time::{MINUTE, Timestamp};
+use shapewatch::shape::time::{MINUTE, Timestamp};
 
 use crate::measure::{Row, binary, compare, cpu_of, cpu_of_command};
 use crate::responses::{page, parse_to_values, recording, stock};

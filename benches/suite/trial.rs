@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use axum::response::Response;
 use axum::{Json, Router};
 use serde_json::Value;
-use shapewatch::llm::{Api, Message, Request, ToolCall, Turn};
+use shapewatch::wire::llm::{Api, Message, Request, ToolCall, Turn};
 
 use crate::measure::{Row, binary, median};
 

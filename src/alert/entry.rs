@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Alert;
 use crate::incident::{Event, EventKind};
-use crate::time::{SECOND, Timestamp};
+use crate::shape::time::{SECOND, Timestamp};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 

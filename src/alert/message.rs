@@ -3,8 +3,8 @@
 use super::Wording;
 use crate::drift::{Change, ChangeKind};
 use crate::incident::{Event, EventKind, Severity};
+use crate::shape::time::Timestamp;
 use crate::shape::{Path, Step};
-use crate::time::Timestamp;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Alert {

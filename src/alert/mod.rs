@@ -1,6 +1,10 @@
 //! Tells people about incidents: who hears what, when, in which words, and over which service.
 //!
-//! Only `sink` and `log` do I/O. The rest takes time as an argument, and `server::alerts` drives it.
+//! `sink` and `log` send, and `outbox` and `mutes` use the store. The rest does no I/O and takes
+//! time as an argument. `daemon::alerts` drives it.
+
+pub mod mutes;
+pub mod outbox;
 
 mod entry;
 mod log;

@@ -6,7 +6,7 @@ use wildmatch::WildMatch;
 
 use crate::drift::Change;
 use crate::incident::{Event, EventKind};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 /// Someone is on an incident, so its reminders stop.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -10,7 +10,7 @@ use super::entry::backoff;
 use super::thread::Thread;
 use super::{Alert, Entry, Failure, Mutes, Retry, Route, State};
 use crate::incident::{Event, EventKind, Severity};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 /// So many tools may each have a message of their own before digests begin.
 const BURST: usize = 3;

@@ -11,9 +11,9 @@ use wildmatch::WildMatch;
 
 use super::Sink;
 use super::sink::{Alertmanager, Discord, Email, PagerDuty, Slack, Webhook};
-use crate::config::{ConfigError, Loader, Located};
 use crate::incident::{Event, Severity};
-use crate::time::HOUR;
+use crate::shape::time::HOUR;
+use crate::yaml::{ConfigError, Loader, Located};
 
 const SINKS: &str = "`webhook`, `email`, `slack`, `discord`, `pagerduty` or `alertmanager`";
 

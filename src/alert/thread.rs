@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::mute::has_new_change;
 use super::{Alert, Entry, Mutes, State};
 use crate::incident::Event;
-use crate::time::{HOUR, Timestamp};
+use crate::shape::time::{HOUR, Timestamp};
 
 /// A tool that got better this often within an hour is flapping.
 const FLAPS: usize = 3;

@@ -12,7 +12,7 @@ use anstyle::{AnsiColor, Style};
 use super::Alert;
 use crate::drift::ChangeKind;
 use crate::incident::{Event, EventKind, ProbeOutcome, ProbeStatus, Severity};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 const LONGEST_LINE: usize = 400;
 const MOST_CHANGES: usize = 8;

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::config::{Loader, Located, literal};
 use crate::drift::Contract;
+use crate::yaml::{Loader, Located, literal};
 
 const LONGEST_STEM: usize = 100;
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::drift::{Contract, ToolKey};
 use crate::incident::Engine;
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(deny_unknown_fields)]

@@ -16,11 +16,11 @@ use super::files::{self, Application, Mode, Registry, Section};
 use super::mock;
 use super::request::Request;
 use super::wire::{self, Wire};
-use crate::auth::Sender;
-use crate::config::Located;
-use crate::mcp::{self, Endpoint, Message};
-use crate::net;
 use crate::proxy::{Exchange, Response, Upstream};
+use crate::wire::auth::Sender;
+use crate::wire::mcp::{self, Endpoint, Message};
+use crate::wire::net;
+use crate::yaml::Located;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

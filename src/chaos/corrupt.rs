@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::request::Request;
 use super::wire::Wire;
 use crate::fault::{Corruption, Drift, Json};
-use crate::llm::{self, Api, Turn};
 use crate::shape::{Step, json_inside};
+use crate::wire::llm::{self, Api, Turn};
 
 const INVALID: &str = "INVALID";
 

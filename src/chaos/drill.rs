@@ -12,7 +12,7 @@ use super::experiment::Experiment;
 use crate::alert::Entry;
 use crate::drift::ChangeKind;
 use crate::incident::{Event, EventKind, ProbeOutcome, ProbeStatus};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 /// What a drill has led to so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

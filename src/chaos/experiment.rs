@@ -10,10 +10,10 @@ use super::drill::DrillReport;
 use super::files::ScenarioFile;
 use super::scorecard::Overall;
 use super::tally::Tally;
-use crate::config::{Loader, Origin, mistake};
 use crate::fault::{Preset, Scenario};
 use crate::probe::Crontab;
-use crate::time::{DAY, MINUTE, SECOND, Timestamp};
+use crate::shape::time::{DAY, MINUTE, SECOND, Timestamp};
+use crate::yaml::{Loader, Origin, mistake};
 
 const LONGEST_NAME: usize = 200;
 const MOST_SCENARIOS: usize = 100;

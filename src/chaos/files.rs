@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ledger::Limits;
-use crate::auth::{Auth, OAuth2};
-use crate::config::{self, Loader, Located, Secret};
 use crate::fault::{Preset, Scenario};
-use crate::mcp::Tool;
+use crate::wire::auth::{Auth, OAuth2};
+use crate::wire::mcp::Tool;
+use crate::yaml::{self, Loader, Located, Secret};
 
 pub const FOLDER: &str = ".agentbreak";
 
@@ -201,22 +201,22 @@ pub struct Registry {
 
 impl Registry {
     pub fn read(file: &Path) -> Result<Self> {
-        let read = || anyhow::Ok(serde_json::from_str(&config::read_text(file)?)?);
+        let read = || anyhow::Ok(serde_json::from_str(&yaml::read_text(file)?)?);
         read().with_context(|| format!("cannot read {}", file.display()))
     }
 }
 
 /// Reads a YAML file, and logs its unknown keys. `${...}` is plain text in it.
 pub fn read<T: DeserializeOwned>(file: &Path) -> Result<Located<T>> {
-    let text = config::read_text(file).map_err(|error| {
+    let text = yaml::read_text(file).map_err(|error| {
         let fix = "check the name, or write the files with `shapewatch chaos init`";
-        anyhow!(config::mistake(
+        anyhow!(yaml::mistake(
             format!("cannot read {}: {error}", file.display()),
             fix
         ))
     })?;
     let mut loader = Loader::new().lenient();
-    let read = loader.text(file, &config::literal(&text));
+    let read = loader.text(file, &yaml::literal(&text));
     for warning in loader.warnings() {
         tracing::warn!("{warning}");
     }

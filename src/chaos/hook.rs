@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 
 use super::injector::{self, Attempt, Injector};
 use super::request::Request;
-use super::sweep::{Source, Tape};
+use super::tape::{Source, Tape};
 use super::wire::{self, Wire};
 use crate::drift::{Observation, Reply};
 use crate::fault::Effect;

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::corrupt::text_result;
 use super::files::Registry;
-use crate::llm::{self, Message, ToolCall, Turn, Usage};
-use crate::mcp::{self, Tool};
 use crate::proxy::Response;
+use crate::wire::llm::{self, Message, ToolCall, Turn, Usage};
+use crate::wire::mcp::{self, Tool};
 
 /// Calls the first tool on offer, and answers once it has a result.
 pub fn llm(request: &llm::Request, body: &[u8]) -> Response {

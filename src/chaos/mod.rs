@@ -10,6 +10,7 @@ pub mod experiment;
 pub mod files;
 pub mod hook;
 pub mod rehearse;
+pub mod stored;
 pub mod sweep;
 pub mod tally;
 
@@ -17,7 +18,10 @@ mod control;
 mod corrupt;
 mod injector;
 mod ledger;
+mod listen;
 mod mock;
+mod recent;
+mod redirect;
 mod relay;
 mod report;
 mod request;
@@ -25,18 +29,20 @@ mod score;
 mod scorecard;
 mod session;
 mod stream;
+mod tape;
 mod wire;
 
 pub use drill::DrillReport;
 pub use experiment::ExperimentView;
 pub use injector::Injector;
 pub use ledger::Limits;
+pub use redirect::Redirect;
 pub use relay::Relay;
 pub use report::{Published, Report};
 pub use request::Request;
 pub use score::{Ending, Outcome, Score};
 pub use scorecard::{Coverage, Overall};
-pub use session::{Redirect, Session, Setup};
+pub use session::{Session, Setup};
 pub use sweep::{Dependence, FieldMap};
 
 /// Short enough to type, and for any JSON reader to keep whole.

@@ -317,3 +317,11 @@ fn example(path: &Path, arrivals: &[(Path, Type)], otherwise: Type) -> Value {
         Type::Null => Value::Null,
     }
 }
+
+/// An open incident as it is now, and one that has ended as it was at its worst.
+pub fn to_rehearse<'a>(latest: &'a Event, events: &'a [Event]) -> &'a Event {
+    match latest.event != EventKind::Resolved && latest.window_share > 0.0 {
+        true => latest,
+        false => at_its_worst(events).unwrap_or(latest),
+    }
+}

@@ -15,10 +15,10 @@ use super::score::Ending;
 use super::scorecard::Overall;
 use super::session::Session;
 use super::sweep::FieldMap;
-use crate::clock;
 use crate::fault::{Scenario, Target};
+use crate::shape::time::{SECOND, Timestamp};
 use crate::store::runs::{CHAOS, History};
-use crate::time::{SECOND, Timestamp};
+use crate::wire::clock;
 
 #[derive(Serialize)]
 pub struct Report {

@@ -5,8 +5,8 @@ use sha2::{Digest, Sha256};
 
 use super::wire::Wire;
 use crate::fault::{Subject, Target};
-use crate::mcp::Message;
 use crate::proxy::{Exchange, Kind};
+use crate::wire::mcp::Message;
 
 pub type Fingerprint = [u8; 32];
 

@@ -1,34 +1,27 @@
 //! A chaos proxy of its own, for `chaos serve`, `run` and `sweep`: no daemon takes part.
 
 use std::collections::BTreeMap;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use axum::Json;
 use axum::response::IntoResponse;
-use futures_util::future::BoxFuture;
-use http::header::ORIGIN;
-use http::{HeaderMap, Method};
-use serde_json::{Value, json};
-use tokio::net::{TcpListener, ToSocketAddrs};
-use tokio_util::sync::{CancellationToken, DropGuard};
-use url::{Position, Url};
+use serde_json::Value;
 
 use super::backend::{Backend, Backends};
-use super::control::{self, Recent};
 use super::files::Application;
 use super::hook::{self, Question};
 use super::injector::Injector;
+use super::recent::Recent;
+use super::redirect::Redirect;
 use super::request::Request;
 use super::score::Ending;
 use super::scorecard::{self, Overall};
-use super::sweep::{Source, Tape};
+use super::tape::{Source, Tape};
 use super::wire::Wire;
 use crate::fault::{Plan, Target};
-use crate::net;
-use crate::proxy::{Exchange, Interceptor, Kind, Proxy, Reset, Response, Upstream};
+use crate::proxy::{Exchange, Reset, Response};
 
 /// What every session of one command shares.
 pub struct Setup {
@@ -39,65 +32,11 @@ pub struct Setup {
     pub verbose: bool,
 }
 
-/// An environment variable with a base URL, whose calls are to pass through the session.
-#[derive(Clone)]
-pub struct Redirect {
-    pub variable: String,
-    pub url: Url,
-    origin: Upstream,
-}
-
-impl std::str::FromStr for Redirect {
-    type Err = anyhow::Error;
-
-    /// Reads `NAME`, which the environment has, or `NAME=URL`.
-    fn from_str(text: &str) -> Result<Self> {
-        let given = text
-            .split_once('=')
-            .map(|(name, url)| (name, url.to_owned()));
-        let (name, url) = given.or_else(|| Some((text, std::env::var(text).ok()?))).with_context(|| {
-            format!("--upstream-env: {text} is not set\n  fix: set it to the upstream's base URL, or write {text}=URL")
-        })?;
-        let url = Url::parse(url.trim())
-            .ok()
-            .filter(|it| matches!(it.scheme(), "http" | "https"));
-        let url = url.with_context(|| {
-            format!("--upstream-env: {name} holds no URL such as https://api.example.com")
-        })?;
-        ensure!(!name.is_empty(), "--upstream-env needs a variable's name");
-        Ok(Self {
-            variable: name.into(),
-            origin: url.origin().ascii_serialization().parse()?,
-            url,
-        })
-    }
-}
-
-impl Redirect {
-    /// The same URL at another address, so that paths, and with them tool names, stay as they are.
-    fn through(&self, address: SocketAddr) -> String {
-        let user = &self.url[Position::BeforeUsername..Position::BeforeHost];
-        let rest = &self.url[Position::BeforePath..];
-        format!(
-            "http://{user}{address}{}",
-            if rest == "/" { "" } else { rest }
-        )
-    }
-}
-
 pub struct Session {
     pub(super) setup: Arc<Setup>,
     pub injector: Arc<Injector>,
     pub(super) tape: Option<Tape>,
     pub(super) recent: Recent,
-}
-
-/// A session's listeners, which close when this is dropped.
-pub struct Listening {
-    pub address: SocketAddr,
-    /// What points a command at them.
-    pub variables: BTreeMap<String, String>,
-    _open: DropGuard,
 }
 
 impl Session {
@@ -110,40 +49,7 @@ impl Session {
         })
     }
 
-    /// Listens at `address`, and on a free loopback port for each redirect.
-    pub async fn listen(
-        self: &Arc<Self>,
-        address: impl ToSocketAddrs,
-    ) -> std::io::Result<Listening> {
-        let stop = CancellationToken::new();
-        let open = |listener: TcpListener, redirect: Option<&Redirect>| {
-            let address = listener.local_addr()?;
-            let door = Door {
-                session: self.clone(),
-                redirect: redirect.cloned(),
-            };
-            tokio::spawn(
-                Proxy::new(None)
-                    .with_interceptor(Arc::new(door))
-                    .serve(listener, stop.clone()),
-            );
-            std::io::Result::Ok(address)
-        };
-        let _open = stop.clone().drop_guard();
-        let address = open(TcpListener::bind(address).await?, None)?;
-        let mut variables = self.variables(&format!("http://{address}"));
-        for redirect in &self.setup.redirects {
-            let address = open(TcpListener::bind("127.0.0.1:0").await?, Some(redirect))?;
-            variables.insert(redirect.variable.clone(), redirect.through(address));
-        }
-        Ok(Listening {
-            address,
-            variables,
-            _open,
-        })
-    }
-
-    fn variables(&self, url: &str) -> BTreeMap<String, String> {
+    pub(super) fn variables(&self, url: &str) -> BTreeMap<String, String> {
         let Backends { llm, mcp, rest, .. } = &self.setup.backends;
         let addresses = [
             ("SHAPEWATCH_URL", "", true),
@@ -214,7 +120,7 @@ impl Session {
         }
     }
 
-    async fn answer_hook(&self, body: &[u8]) -> Response {
+    pub(super) async fn answer_hook(&self, body: &[u8]) -> Response {
         let question: Question = match serde_json::from_slice(body) {
             Ok(question) => question,
             Err(error) => return Wire::Plain.error(400, 0, &error.to_string()),
@@ -225,7 +131,7 @@ impl Session {
         Json(hook::answer(&self.injector, "", self.tape.as_ref(), &question).await).into_response()
     }
 
-    async fn pass(
+    pub(super) async fn pass(
         &self,
         mut exchange: Exchange,
         redirect: Option<&Redirect>,
@@ -300,53 +206,4 @@ impl Session {
             format!("nothing answers this request: `{section}` is off in application.yaml");
         request.wire.error(404, -32601, &problem)
     }
-}
-
-/// One listener of a session.
-struct Door {
-    session: Arc<Session>,
-    redirect: Option<Redirect>,
-}
-
-impl Interceptor for Door {
-    fn intercept(&self, mut exchange: Exchange) -> BoxFuture<'_, Result<Response, Reset>> {
-        Box::pin(async move {
-            let session = &self.session;
-            if self.redirect.is_some() {
-                return session.pass(exchange, self.redirect.as_ref()).await;
-            }
-            if is_from_a_website(&exchange.head.headers) {
-                return Ok(Wire::Plain.error(
-                    403,
-                    0,
-                    "a page of another site may not call this proxy",
-                ));
-            }
-            match (&exchange.head.method, exchange.head.uri.path()) {
-                (&Method::POST, hook::PATH) => {
-                    return Ok(session.answer_hook(exchange.body()).await);
-                }
-                // What hooks record under chaos must reach no baseline.
-                (&Method::POST, "/v1/calls") => {
-                    return Ok(Json(json!({"accepted": 0, "rejected": []})).into_response());
-                }
-                (_, "/mcp" | "/mcp/") if !matches!(exchange.call.kind, Kind::Mcp(_)) => {
-                    exchange.call.kind = Kind::Mcp(Default::default());
-                }
-                _ => {}
-            }
-            match control::answer(session, &exchange.head) {
-                Some(response) => Ok(response),
-                None => session.pass(exchange, None).await,
-            }
-        })
-    }
-}
-
-/// The proxy adds credentials, which a page in the user's browser must not get to use.
-fn is_from_a_website(headers: &HeaderMap) -> bool {
-    headers.get(ORIGIN).is_some_and(|origin| {
-        let origin = origin.to_str().ok().and_then(|it| Url::parse(it).ok());
-        !origin.is_some_and(|it| it.host_str().is_some_and(net::is_loopback))
-    })
 }

@@ -11,9 +11,9 @@ use super::injector::Attempt;
 use super::ledger::Fate;
 use super::wire::Wire;
 use crate::fault::StreamFault;
-use crate::mcp::Message;
 use crate::proxy::{self, Reset, Response};
-use crate::sse::{Event, Reader};
+use crate::wire::mcp::Message;
+use crate::wire::sse::{Event, Reader};
 
 /// A body that fails takes unsent bytes with it, so they get a moment to leave.
 const FLUSH: Duration = Duration::from_millis(30);

@@ -6,10 +6,10 @@ use http::StatusCode;
 use http::header::RETRY_AFTER;
 use serde_json::{Value, json};
 
-use crate::llm::{self, Api};
-use crate::mcp::{self, Message, Payload};
 use crate::proxy::Response;
-use crate::sse::Event;
+use crate::wire::llm::{self, Api};
+use crate::wire::mcp::{self, Message, Payload};
+use crate::wire::sse::Event;
 
 #[derive(Clone, Debug)]
 pub enum Wire {

@@ -3,7 +3,7 @@
 use super::client::{Person, Remote};
 use super::{Exit, Outcome, output};
 use crate::alert::Ack;
-use crate::server::mutes::NewAck;
+use crate::api::mutes::NewAck;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::output::{self, BAD, GOOD, paint};
 use super::{Exit, Outcome};
 use crate::alert::{self, Alert, Failure, Message, Route};
-use crate::clock;
-use crate::config::Loader;
+use crate::wire::clock;
+use crate::yaml::Loader;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

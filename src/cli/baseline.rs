@@ -10,8 +10,8 @@ use super::client::Remote;
 use super::output::{self, say};
 use super::{Exit, Outcome};
 use crate::baseline::{self, Format, Wanted};
-use crate::config::{Loader, read_text, yaml_files};
 use crate::drift::Contract;
+use crate::yaml::{Loader, read_text, yaml_files};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::output::{self, GOOD, count, paint};
 use super::{Exit, Outcome};
-use crate::config::{ConfigErrors, Loader};
-use crate::server;
+use crate::daemon;
+use crate::yaml::{ConfigErrors, Loader};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +23,7 @@ pub fn run(args: Args) -> Outcome {
     if let Some(folder) = &args.folder {
         ensure!(folder.is_dir(), "{} is no folder", folder.display());
     }
-    let checked = server::check(&args.folder.unwrap_or_default(), Loader::new());
+    let checked = daemon::check(&args.folder.unwrap_or_default(), Loader::new());
     let mistakes = checked
         .as_ref()
         .err()

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::net;
+use crate::wire::net;
 
 /// Flatten this into the arguments of a command that talks to a daemon.
 #[derive(Clone, clap::Args)]

@@ -6,9 +6,9 @@ use std::io;
 use super::client::{Person, Remote};
 use super::output::{self, BOLD, WARN, count, paint, say};
 use super::{Exit, Outcome};
+use crate::api::decisions::{self, Receipt};
 use crate::drift::Change;
 use crate::incident::{Event, ProbeOutcome};
-use crate::server::decisions::{self, Receipt};
 use crate::shape::Path;
 
 #[derive(clap::Args)]

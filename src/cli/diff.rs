@@ -8,9 +8,9 @@ use serde::Serialize;
 
 use super::output::{self, GOOD, WARN, paint};
 use super::{Exit, Outcome, offline};
-use crate::config::Loader;
 use crate::drift::{Change, Contract, ToolKey};
 use crate::shape::{MAX_PATHS, Rules, Shape};
+use crate::yaml::Loader;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -4,8 +4,8 @@ use super::client::Remote;
 use super::output::{self, say};
 use super::{Exit, Outcome};
 use crate::alert::{Alert, Wording};
+use crate::api::tools::IncidentFilter;
 use crate::incident::{Event, Severity};
-use crate::server::tools::IncidentFilter;
 
 #[derive(clap::Args)]
 pub struct Args {

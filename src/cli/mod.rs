@@ -17,9 +17,10 @@ mod demo;
 mod diff;
 mod incidents;
 mod init;
+mod junit;
 mod offline;
 mod probe;
-mod recording;
+mod process;
 mod replay;
 mod schema;
 mod serve;
@@ -29,11 +30,12 @@ mod status;
 mod store;
 mod trial;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+
+use process::{Exit, Outcome, block_on, start_logging, start_logging_at};
 
 /// Notices when an AI agent's tool quietly changes its responses.
 #[derive(Parser)]
@@ -132,21 +134,6 @@ impl Command {
     }
 }
 
-/// How a command that did its work ends. One that could not returns an error, and exits 2.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Fine = 0,
-    Finding = 1,
-}
-
-pub type Outcome = anyhow::Result<Exit>;
-
-impl Exit {
-    pub fn finding_if(found: bool) -> Self {
-        if found { Self::Finding } else { Self::Fine }
-    }
-}
-
 pub fn main() -> ExitCode {
     match Cli::parse().command.run() {
         Ok(exit) => ExitCode::from(exit as u8),
@@ -162,33 +149,4 @@ pub fn main() -> ExitCode {
 /// Looks only at the error itself: a broken connection among its causes is a real failure.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe)
-}
-
-/// Runs a command that uses the network, with its log on standard error.
-/// Offline commands never call this, and so start no threads.
-pub fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
-    start_logging();
-    let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(command);
-    // A thread that is blocked on standard input must not hold up the exit.
-    runtime.shutdown_background();
-    outcome
-}
-
-/// Logs to standard error, as much as `SHAPEWATCH_LOG` asks for.
-pub fn start_logging() {
-    start_logging_at("warn,shapewatch=info");
-}
-
-/// The first call decides what is logged where `SHAPEWATCH_LOG` is not set.
-fn start_logging_at(usual: &str) {
-    let filter =
-        EnvFilter::try_from_env("SHAPEWATCH_LOG").unwrap_or_else(|_| EnvFilter::new(usual));
-    let _ = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .with_target(false)
-        .log_internal_errors(false)
-        .try_init();
 }

@@ -9,8 +9,9 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use serde::de::IgnoredAny;
 
-use crate::config::{Config, Loader};
+use crate::daemon::Config;
 use crate::drift::Settings;
+use crate::yaml::Loader;
 
 const LARGEST_RESPONSE: u64 = 256 << 20;
 

@@ -10,11 +10,12 @@ use super::client::Remote;
 use super::output::{self, BAD, DIM, GOOD, WARN, paint, say};
 use super::{Exit, Outcome};
 use crate::baseline::Wanted;
-use crate::config::{Config, Loader, is_yaml};
+use crate::cli::junit::{self, Case, Problem};
+use crate::daemon::Config;
 use crate::drift::{Contract, Settings, ToolKey};
 use crate::incident::ProbeOutcome;
-use crate::junit::{self, Case, Problem};
 use crate::probe::{self, Effort, Probe, Run};
+use crate::yaml::{Loader, is_yaml};
 
 /// Keeps a large folder within a shell's usual limit on open files.
 const AT_ONCE: usize = 32;

@@ -8,13 +8,14 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output::{self, DIM, GOOD, paint};
-use super::recording::{self, Audience, Played};
 use super::{Exit, Outcome, offline};
 use crate::alert::Wording;
-use crate::clock;
 use crate::drift::{Counter, Settings, ToolKey};
 use crate::incident::{Event, Replay, Severity};
 use crate::ingest::Problem::NoTool;
+use crate::ingest::recording::{self, Audience, Played};
+use crate::proxy::play_har;
+use crate::wire::clock;
 
 const BAD_LINES_SHOWN: usize = 10;
 
@@ -91,7 +92,9 @@ fn play(args: &Args, settings: Arc<Settings>, prints_events: bool) -> Result<Run
     };
     let input = run.progress.wrap_read(offline::open(&args.file)?);
     let played = offline::decode(input)
-        .and_then(|text| recording::play(text, args.tool.as_deref(), clock::now(), &mut run))
+        .and_then(|text| {
+            recording::play(text, args.tool.as_deref(), clock::now(), &mut run, play_har)
+        })
         .with_context(|| offline::cannot_read(&args.file))?;
     run.replay.finish(&mut run.counter);
     run.progress.finish_and_clear();

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::output::{self, say};
 use super::{Exit, Outcome};
 use crate::chaos::files::{Application, ScenarioFile};
-use crate::config::daemon::DaemonFile;
+use crate::daemon::config::DaemonFile;
 use crate::drift::Contract;
 use crate::{alert, probe, trial};
 

@@ -9,8 +9,9 @@ use nix::sys::signal::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Exit, Outcome, block_on, output};
-use crate::config::Loader;
-use crate::server::{self, Daemon, Options, Storage};
+use crate::daemon::{self, Daemon, Options, Storage};
+use crate::yaml::Loader;
+use crate::{api, dashboard};
 
 pub const USUAL_ADDRESS: &str = "127.0.0.1:7433";
 pub const USUAL_DATA: &str = ".shapewatch";
@@ -37,7 +38,7 @@ pub struct Args {
 }
 
 pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
-    crate::net::socket_address(text)
+    crate::wire::net::socket_address(text)
         .ok_or_else(|| "write a host and a port, as in 127.0.0.1:7433".into())
 }
 
@@ -66,7 +67,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 pub fn openapi() -> Outcome {
-    output::json(&server::api().document())?;
+    output::json(&api::document())?;
     Ok(Exit::Fine)
 }
 
@@ -79,7 +80,8 @@ pub async fn start(options: Options) -> Result<Daemon> {
     drop(signal(SignalKind::from_raw(Signal::SIGXFSZ as i32))?);
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    let daemon = server::start(options).await?;
+    let (daemon, port) = daemon::start(options).await?;
+    api::serve(&daemon, port, dashboard::pages());
     let shutdown = daemon.shutdown.clone();
     tokio::spawn(async move {
         tokio::select! {

@@ -7,7 +7,7 @@ use super::client::{Person, Remote};
 use super::output::{self, WARN, paint};
 use super::{Exit, Outcome};
 use crate::alert::{Silence, clock_time};
-use crate::server::mutes::{Alerting, Lift, NewSilence, Silenced};
+use crate::api::mutes::{Alerting, Lift, NewSilence, Silenced};
 
 #[derive(clap::Args)]
 pub struct Args {

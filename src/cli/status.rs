@@ -6,11 +6,11 @@ use super::client::Remote;
 use super::output::{self, BAD, BOLD, DIM, GOOD, WARN, count, paint, say, table};
 use super::{Exit, Outcome};
 use crate::alert::{clock_time, percent, span};
-use crate::clock;
+use crate::api::status::Status;
+use crate::api::tools::InEnv;
 use crate::incident::{ProbeOutcome, Severity, ToolDetail, ToolState, ToolSummary};
-use crate::server::status::Status;
-use crate::server::tools::InEnv;
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
+use crate::wire::clock;
 
 const SHAPES_SHOWN: usize = 10;
 const DIFF_LINES_SHOWN: usize = 3;

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::{Contract, ToolKey};
+use crate::shape::time::MINUTE;
 use crate::shape::{Path, Rules};
-use crate::time::MINUTE;
 
 /// Everything that counting and judging are told from outside.
 #[derive(Clone, Debug, PartialEq)]

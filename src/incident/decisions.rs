@@ -5,7 +5,7 @@ use super::watch::Watch;
 use super::{Decision, Engine, Event};
 use crate::drift::{Change, RuleError, ToolKey};
 use crate::shape::Path;
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 const MAX_DECISIONS: usize = 100;
 const CHANGES_NAMED: usize = 5;

@@ -8,7 +8,7 @@ use super::lifecycle::Cause;
 use super::watch::Watch;
 use super::{Event, Verdict};
 use crate::drift::{Contract, DamagedError, Delta, Settings, Tallies, ToolKey};
-use crate::time::{MINUTE, Timestamp};
+use crate::shape::time::{MINUTE, Timestamp};
 
 /// Tools whose new calls held nothing unusual take turns, so many at each judging. That keeps
 /// the cost level with a thousand busy tools.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ProbeStatus;
 use crate::drift::Change;
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

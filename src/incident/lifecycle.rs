@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::watch::Watch;
 use super::{Event, EventKind, Severity};
 use crate::drift::{Change, ChangeKind, Ended};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Incident {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Accepted, ProbeOutcome, ProbeStatus, Verdict};
 use crate::drift::Change;
-use crate::time::{DAY, Timestamp};
+use crate::shape::time::{DAY, Timestamp};
 
 /// One lost connection is the network's fault.
 const UNREACHABLE_RUNS: u32 = 2;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::watch::Watch;
 use super::{Engine, Event, EventKind};
 use crate::drift::{Counter, Settings, ToolKey, is_busy};
-use crate::time::{HOUR, MINUTE, Timestamp};
+use crate::shape::time::{HOUR, MINUTE, Timestamp};
 
 /// A call that may complete some evidence is judged at once. Other calls are judged together, a
 /// quarter as many as came since the tool's last event, within these bounds.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::watch::Watch;
 use super::{Engine, Event, ProbeStatus, Severity};
 use crate::drift::{Change, PathView, ShapeView, Slice, ToolKey};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

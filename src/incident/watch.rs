@@ -8,7 +8,7 @@ use super::Decision;
 use super::lifecycle::Incident;
 use super::probes::Probes;
 use crate::drift::{Change, DamagedError, Memory, Monitor, Settings, ToolKey};
-use crate::time::{DAY, Timestamp, WEEK};
+use crate::shape::time::{DAY, Timestamp, WEEK};
 
 pub struct Watch {
     pub key: ToolKey,

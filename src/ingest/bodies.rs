@@ -6,7 +6,7 @@ use jiter::{Jiter, JiterError};
 
 use super::calls::{Report, is_cut_short, next_start};
 use crate::drift::{Counter, Observation, Reply};
-use crate::time::{SECOND, Timestamp};
+use crate::shape::time::{SECOND, Timestamp};
 
 /// The time of the first response: 2000-01-01.
 const FIRST: Timestamp = Timestamp::from_secs(946_684_800);

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::envelope;
 use crate::drift::Counter;
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 /// An answer names at most this many bad observations.
 const MAX_NAMED: usize = 100;

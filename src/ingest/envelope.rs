@@ -7,7 +7,7 @@ use jiter::{Jiter, JiterError, Peek};
 
 use super::{moment, route};
 use crate::drift::{Counter, Observation, Refusal, Reply, Walked};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 /// Why a well-formed JSON value was not counted. None quotes the value.
 #[derive(Debug, thiserror::Error)]

@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::moment;
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 /// One request and its response. A body is `None` where the file left it out.
 pub struct Exchange {

@@ -6,6 +6,7 @@ pub mod calls;
 pub mod har;
 pub mod moment;
 pub mod otlp;
+pub mod recording;
 pub mod route;
 
 mod envelope;

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, NaiveDateTime};
 
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 const WITH_ZONE: [&str; 6] = [
     "%Y-%m-%dT%H:%M:%S%.f%#z",

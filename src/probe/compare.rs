@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde_json::Value;
 
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 /// Equality as JSON means it: 1 is 1.0.
 pub fn same(a: &Value, b: &Value) -> bool {

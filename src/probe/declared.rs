@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::narrowing::{Side, differences, from_to, keys};
 use crate::drift::{Change, ChangeKind};
 use crate::incident::Accepted;
-use crate::mcp::Tool;
 use crate::shape::{Path, Step};
+use crate::wire::mcp::Tool;
 
 /// What one probe knows of its server's tools. It is stored, to outlast restarts.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

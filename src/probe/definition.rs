@@ -11,10 +11,10 @@ use serde::Deserialize;
 use super::expect::{Expect, Variant};
 use super::target::{Clients, HttpDefinition, McpDefinition, Target};
 use super::{Crontab, Schedule};
-use crate::config::{ConfigError, Loader, Located, Origin, is_yaml};
 use crate::drift::ToolKey;
 use crate::shape::Path;
-use crate::time::{MINUTE, SECOND};
+use crate::shape::time::{MINUTE, SECOND};
+use crate::yaml::{ConfigError, Loader, Located, Origin, is_yaml};
 
 const MOST_SAMPLES: u32 = 100;
 

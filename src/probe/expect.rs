@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::fields::{Body, Fields};
 use super::schema::Schema;
-use crate::config::mistake;
 use crate::drift::Contract;
 use crate::shape::Path;
+use crate::yaml::mistake;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -94,7 +94,7 @@ impl Expect {
         latency: Duration,
         baseline: Option<&Contract>,
     ) -> Findings {
-        let body = Body::new(response, crate::clock::now());
+        let body = Body::new(response, crate::wire::clock::now());
         let mut failures = failures(&self.fields, self.schema.as_ref(), &body);
         if let Some(limit) = self.max_latency.filter(|limit| latency > *limit) {
             let limit = humantime::format_duration(limit);

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::rule::{Rule, Surroundings};
+use crate::shape::time::Timestamp;
 use crate::shape::{Path, Step, Type};
-use crate::time::Timestamp;
 
 /// What must be found at each path. `$.items[].sku` holds for every element.
 #[derive(Default, Deserialize, JsonSchema)]

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::mistake;
 use crate::shape::{Path, Type};
+use crate::yaml::mistake;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]

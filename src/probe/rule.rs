@@ -13,8 +13,8 @@ use serde_json::Value;
 
 use super::compare::{compare, same, time_of};
 use super::operand::{Bound, Pattern, Types};
+use crate::shape::time::Timestamp;
 use crate::shape::{Path, Type};
-use crate::time::Timestamp;
 
 /// Types joined by `|`, as in `string | null | missing`, or a mapping of demands.
 #[derive(Default, JsonSchema)]
@@ -186,7 +186,7 @@ impl Demands {
     fn broken_age(&self, value: &Value, now: Timestamp) -> Option<String> {
         let limit = self.max_age?;
         // A time far in the future is a mistake of unit or zone, and no sign of freshness.
-        let fresh = now - limit..=now + limit.max(crate::time::MINUTE);
+        let fresh = now - limit..=now + limit.max(crate::shape::time::MINUTE);
         let holds = time_of(value).is_some_and(|time| fresh.contains(&time));
         (!holds).then(|| format!("a time in the last {}", humantime::format_duration(limit)))
     }

@@ -13,8 +13,8 @@ use super::schema::Schema;
 use super::target::{Http, Mcp, Target};
 use crate::drift::Contract;
 use crate::incident::{ProbeOutcome, ProbeStatus};
-use crate::mcp::{self, Client, Payload, Tool};
-use crate::{clock, net};
+use crate::wire::mcp::{self, Client, Payload, Tool};
+use crate::wire::{clock, net};
 
 /// Ten calls all miss a rollout to half of the traffic once in a thousand times.
 const THOROUGH_SAMPLES: u32 = 10;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::config::mistake;
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
+use crate::yaml::mistake;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Schedule {
@@ -59,7 +59,7 @@ const FIELDS: [Field; 5] = [
 
 impl Crontab {
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
-        let time = time.floor(crate::time::SECOND).to_datetime();
+        let time = time.floor(crate::shape::time::SECOND).to_datetime();
         let each = self.0.iter().filter_map(|one| one.after(&time).next());
         each.min().map(Timestamp::from)
     }

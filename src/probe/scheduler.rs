@@ -10,10 +10,10 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Effort, Probe, Run};
-use crate::clock;
 use crate::drift::{Contract, ToolKey};
 use crate::incident::ProbeOutcome;
-use crate::time::{SECOND, Timestamp};
+use crate::shape::time::{SECOND, Timestamp};
+use crate::wire::clock;
 
 /// New probes start spread over this time, so that they do not all connect at once.
 const SPREAD: Duration = Duration::from_millis(500);

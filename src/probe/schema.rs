@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::{mistake, read_text};
 use crate::shape::{Path, Step, Type};
+use crate::yaml::{mistake, read_text};
 
 /// A JSON Schema file, named from the working directory. It may refer only to itself.
 #[derive(Deserialize, JsonSchema)]

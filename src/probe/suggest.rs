@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::config::literal;
 use crate::drift::Contract;
 use crate::shape::{Path, Step, Type};
+use crate::yaml::literal;
 
 #[derive(Serialize)]
 struct Suggestion<'a> {

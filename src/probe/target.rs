@@ -12,10 +12,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use url::Url;
 
-use crate::auth::{Auth, Ca, Sender, secret_header};
-use crate::config::{ConfigError, Origin, Secret};
-use crate::mcp::{Endpoint, Server};
-use crate::net;
+use crate::wire::auth::{Auth, Ca, Sender, secret_header};
+use crate::wire::mcp::{Endpoint, Server};
+use crate::wire::net;
+use crate::yaml::{ConfigError, Origin, Secret};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -8,7 +8,7 @@ use super::rpc::Message;
 use super::{Naming, graphql};
 use crate::ingest::arguments::Arguments;
 use crate::ingest::route;
-use crate::llm;
+use crate::wire::llm;
 
 static PROBE: HeaderName = HeaderName::from_static("shapewatch-probe");
 static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");

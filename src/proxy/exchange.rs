@@ -9,7 +9,7 @@ use http::request::Parts;
 use serde_json::json;
 
 use super::body::Sent;
-use super::{Call, Response, Upstream, stdio};
+use super::{Call, Response, Upstream, piped};
 
 /// Stands between the client and the upstream. It may answer by itself, wait, edit the request,
 /// or forward it and edit the response. A response body that fails cuts the connection.
@@ -38,7 +38,7 @@ pub struct Unreachable(pub String);
 pub(super) enum Next {
     Nowhere,
     Http(Upstream),
-    Stdio(stdio::Server),
+    Stdio(piped::Server),
 }
 
 impl From<Option<Upstream>> for Next {

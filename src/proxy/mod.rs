@@ -9,6 +9,7 @@ mod config;
 mod exchange;
 mod graphql;
 mod listen;
+mod piped;
 mod pool;
 mod reading;
 mod recorded;
@@ -28,7 +29,7 @@ pub use body::{MAX_BODY, is_event_stream, read_whole};
 pub use call::{Call, Kind, Rpc};
 pub use config::{Config, Naming};
 pub use exchange::{Exchange, Injected, Interceptor, Reset, Unreachable};
-pub use recorded::Recorded;
+pub use recorded::play_har;
 pub use upstream::Upstream;
 pub use watch::{Loss, Tap};
 

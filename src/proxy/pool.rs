@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 use rustls_platform_verifier::ConfigVerifierExt;
 
 use super::Response;
-use crate::net;
+use crate::wire::net;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Node and uvicorn close idle connections after five seconds; reusing one then fails a call.

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::rpc::Message;
 use super::{Kind, body, graphql};
-use crate::llm::Api;
-use crate::mcp::Output;
-use crate::sse;
+use crate::wire::llm::Api;
+use crate::wire::mcp::Output;
+use crate::wire::sse;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Format {
@@ -132,7 +132,7 @@ fn llm(mut reply: Value) -> Reading<'static> {
     if is_error(&reply) || reply.as_array().is_some_and(|all| all.iter().any(is_error)) {
         return Reading::Failed;
     }
-    crate::llm::mask_authored(&mut reply);
+    crate::wire::llm::mask_authored(&mut reply);
     Reading::Body(reply.to_string().into_bytes().into())
 }
 

@@ -2,17 +2,42 @@
 
 use std::collections::HashSet;
 
+use anyhow::{Result, ensure};
 use http::StatusCode;
 
 use super::reading::{Ending, Format, Reading};
 use super::{Call, Naming};
 use crate::drift::{Counter, Observation, Refusal, Reply};
-use crate::ingest::har::Exchange;
-use crate::time::Timestamp;
+use crate::ingest::calls::Report;
+use crate::ingest::har::{self, Exchange};
+use crate::ingest::recording::Audience;
+use crate::shape::time::Timestamp;
 
-pub struct Recorded {
+/// Counts the API calls in a HAR file, oldest first.
+pub fn play_har(file: &str, to: &mut impl Audience) -> Result<Report> {
+    let (mut report, mut exchanges) = (Report::default(), Vec::new());
+    for (entry, exchange) in (1..).zip(har::exchanges(file)?) {
+        match exchange {
+            Ok(exchange) => exchanges.extend(exchange.map(|it| (entry, it))),
+            Err(problem) => report.note(entry, Err(problem)),
+        }
+    }
+    let calls = Recorded::api_calls(exchanges);
+    ensure!(
+        calls.iter().any(Recorded::has_body) || report.all_rejected() > 0,
+        "it holds no JSON response\n  fix: save the HAR file with the content of its responses"
+    );
+    let (counter, mut after_each) = to.counter();
+    for call in calls {
+        report.note(call.entry, call.count(counter));
+        after_each(counter);
+    }
+    Ok(report)
+}
+
+struct Recorded {
     /// Its place in the file.
-    pub entry: u64,
+    entry: u64,
     call: Call,
     host: String,
     at: Timestamp,
@@ -23,7 +48,7 @@ pub struct Recorded {
 impl Recorded {
     /// The calls to APIs, oldest first. A browser's file also holds pages, scripts and images, so
     /// a route counts only if it has answered with JSON. With several hosts, names include them.
-    pub fn api_calls(exchanges: impl IntoIterator<Item = (u64, Exchange)>) -> Vec<Self> {
+    fn api_calls(exchanges: impl IntoIterator<Item = (u64, Exchange)>) -> Vec<Self> {
         let mut calls: Vec<_> = exchanges.into_iter().filter_map(Self::new).collect();
         let route = |it: &Self| (it.host.clone(), it.call.tool.clone());
         let apis: HashSet<_> = calls.iter().filter(|it| it.is_data()).map(route).collect();
@@ -68,11 +93,11 @@ impl Recorded {
         says_json || is_json || Format::of(self.response.headers()) == Format::Events
     }
 
-    pub fn has_body(&self) -> bool {
+    fn has_body(&self) -> bool {
         self.response.body().is_some()
     }
 
-    pub fn count(&self, counter: &mut Counter) -> Result<(), Refusal> {
+    fn count(&self, counter: &mut Counter) -> Result<(), Refusal> {
         let (status, format) = (self.response.status(), Format::of(self.response.headers()));
         let body = self.response.body().as_deref();
         let body = body.or((status == StatusCode::NO_CONTENT).then_some(b""));

@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::mcp::{CallResult, Output};
+use crate::wire::mcp::{CallResult, Output};
 
 #[derive(Deserialize)]
 pub(super) struct Message<'a> {

@@ -16,7 +16,7 @@ use hyper_util::rt::TokioIo;
 
 use super::pool::Pool;
 use super::{Response, exchange};
-use crate::net;
+use crate::wire::net;
 
 /// A base URL to forward to. Clones share their connections.
 #[derive(Clone)]

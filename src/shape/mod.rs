@@ -1,6 +1,7 @@
 //! Turns a response's bytes into paths, types and a fingerprint.
 
 pub mod json_schema;
+pub mod time;
 
 mod keys;
 mod lines;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use serde::de::DeserializeOwned;
 
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 /// A connection inside a transaction. Statements name their parameters `$1`, `$2` and so on.
 pub trait Db: Send {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::Db;
 use crate::incident::{Event, EventKind};
 use crate::params;
-use crate::time::{DAY, Timestamp};
+use crate::shape::time::{DAY, Timestamp};
 
 pub(super) const TABLES: &str = "
     CREATE TABLE events (

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Db;
 use crate::params;
-use crate::time::{HOUR, Timestamp};
+use crate::shape::time::{HOUR, Timestamp};
 
 pub(super) const TABLES: &str = "
     CREATE TABLE journal (id ROW_ID, delta BLOB NOT NULL);

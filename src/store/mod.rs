@@ -2,11 +2,8 @@
 //!
 //! Each statement is written once, over [`Db`], and runs on SQLite and on PostgreSQL.
 
-pub mod chaos;
 pub mod events;
 pub mod journal;
-pub mod mutes;
-pub mod outbox;
 pub mod probes;
 pub mod runs;
 pub mod tools;

@@ -18,7 +18,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use url::Url;
 
 use super::{Access, Backend, Db, Row, Value, schema};
-use crate::{net, params};
+use crate::params;
+use crate::wire::net;
 
 /// The longest wait for any one answer from the server.
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,13 +1,14 @@
 //! How each probe has fared, and what each MCP probe knows of its server's `tools/list`.
 
 use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::{Db, Row};
 use crate::drift::ToolKey;
 use crate::incident::{ProbeOutcome, ProbeStatus, Verdict};
 use crate::params;
-use crate::probe::{Declarations, Probe};
-use crate::time::{Timestamp, WEEK};
+use crate::shape::time::{Timestamp, WEEK};
 
 pub(super) const TABLES: &str = "
     CREATE TABLE probe_history (
@@ -104,23 +105,27 @@ pub fn expire(db: &mut dyn Db, now: Timestamp) -> Result<u64> {
     )
 }
 
-pub fn declarations(db: &mut dyn Db, probe: &Probe) -> Result<Declarations> {
+/// What a probe last saved about its server's listing, or the default before its first run.
+pub fn declarations<T: DeserializeOwned + Default>(
+    db: &mut dyn Db,
+    key: &ToolKey,
+    probe: &str,
+) -> Result<T> {
     let sql = format!("SELECT known FROM declarations WHERE {OF_PROBE}");
-    let rows = db.query(
-        &sql,
-        params![&*probe.key.tool, &*probe.key.env, &probe.name],
-    )?;
+    let rows = db.query(&sql, params![&*key.tool, &*key.env, probe])?;
     rows.first()
-        .map_or_else(|| Ok(Declarations::default()), |row| row.json(0))
+        .map_or_else(|| Ok(T::default()), |row| row.json(0))
 }
 
-pub fn save_declarations(db: &mut dyn Db, probe: &Probe, known: &Declarations) -> Result<()> {
+pub fn save_declarations(
+    db: &mut dyn Db,
+    key: &ToolKey,
+    probe: &str,
+    known: &impl Serialize,
+) -> Result<()> {
     let sql = "INSERT INTO declarations VALUES ($1, $2, $3, $4)
         ON CONFLICT (tool, env, probe) DO UPDATE SET known = $4";
     let known = serde_json::to_string(known)?;
-    db.execute(
-        sql,
-        params![&*probe.key.tool, &*probe.key.env, &probe.name, known],
-    )
-    .map(drop)
+    db.execute(sql, params![&*key.tool, &*key.env, probe, known])
+        .map(drop)
 }

@@ -9,7 +9,7 @@ use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 /// The kind of the rows that name none.
 pub const CHAOS: &str = "chaos";

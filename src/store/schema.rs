@@ -2,8 +2,9 @@
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Backend, Db, events, journal, mutes, outbox, probes, tools};
-use crate::{clock, params};
+use super::{Backend, Db, events, journal, probes, tools};
+use crate::params;
+use crate::wire::clock;
 
 /// Raised only by a change that older versions could misread. They then refuse the store.
 pub const FORMAT: i64 = 1;
@@ -16,13 +17,38 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("journal", journal::TABLES),
     ("tools", tools::TABLES),
     ("events", events::TABLES),
-    ("outbox", outbox::TABLES),
-    ("mutes", mutes::TABLES),
+    ("outbox", OUTBOX),
+    ("mutes", MUTES),
     ("probes", probes::TABLES),
-    ("chaos", super::chaos::TABLES),
+    ("chaos", EXPERIMENTS),
 ];
 
 const META: &str = "CREATE TABLE meta (secret BLOB NOT NULL, generation BIGINT NOT NULL)";
+
+// The statements over the next three are with the types that they store, in `alert` and `chaos`.
+const OUTBOX: &str = "
+    CREATE TABLE outbox (
+        sink TEXT NOT NULL, incident TEXT NOT NULL, sequence BIGINT NOT NULL,
+        reminder BIGINT NOT NULL, resolves BIGINT NOT NULL, raised BIGINT NOT NULL,
+        state TEXT NOT NULL, at BIGINT NOT NULL, note TEXT, entry TEXT NOT NULL,
+        PRIMARY KEY (incident, sink, sequence, reminder));
+    CREATE INDEX outbox_by_state ON outbox (sink, state, at)";
+
+const MUTES: &str = "
+    CREATE TABLE acks (
+        incident TEXT NOT NULL, at BIGINT NOT NULL, ended BIGINT, ack TEXT NOT NULL,
+        PRIMARY KEY (incident, at));
+    CREATE TABLE silences (id TEXT PRIMARY KEY, until BIGINT NOT NULL, silence TEXT NOT NULL)";
+
+const EXPERIMENTS: &str = "
+    CREATE TABLE experiments (
+        id TEXT PRIMARY KEY, started BIGINT NOT NULL, settled BIGINT NOT NULL,
+        experiment TEXT NOT NULL, progress TEXT NOT NULL);
+    CREATE TABLE experiment_parts (
+        experiment TEXT NOT NULL, daemon TEXT NOT NULL, part TEXT NOT NULL,
+        PRIMARY KEY (experiment, daemon));
+    CREATE TABLE drill_calls (id ROW_ID, experiment TEXT NOT NULL, delta BLOB NOT NULL);
+    CREATE TABLE chaos_reports (id ROW_ID, report TEXT NOT NULL)";
 
 const APPLIED: &str =
     "CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY, at BIGINT NOT NULL)";

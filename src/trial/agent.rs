@@ -1,7 +1,7 @@
 //! The agent loop. It is plain on purpose: it checks, repairs and retries nothing for the model.
 
 use super::session::{Ending, Session};
-use crate::llm::{Conversation, Failure, Message, Model};
+use crate::wire::llm::{Conversation, Failure, Message, Model};
 
 const SYSTEM: &str =
     "You are an assistant with a tool. Use it for the user's request, then answer briefly.";

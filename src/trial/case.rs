@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::{Mode, Suite, Task};
-use crate::llm;
+use crate::wire::llm;
 
 const MAX_CASES: usize = 10_000;
 

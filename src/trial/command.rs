@@ -18,8 +18,8 @@ use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use super::session::{Ending, Session};
-use crate::llm::Failure;
-use crate::mcp;
+use crate::wire::llm::Failure;
+use crate::wire::mcp;
 
 const MAX_ANSWER: u64 = 1 << 20;
 

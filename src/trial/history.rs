@@ -11,9 +11,9 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Report, State, Summary, Trial};
-use crate::clock;
+use crate::shape::time::{MINUTE, SECOND};
 use crate::store::runs;
-use crate::time::{MINUTE, SECOND};
+use crate::wire::clock;
 
 const KIND: &str = "trial";
 

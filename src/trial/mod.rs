@@ -19,7 +19,11 @@ use std::fmt;
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
+use session::{Ending, Session};
 use tokio_util::sync::CancellationToken;
+
+use crate::wire::clock;
+use crate::wire::llm::{Failure, Model};
 
 pub use case::{Case, Persistence, Plan};
 pub use command::AgentCommand;
@@ -29,10 +33,6 @@ pub use report::{CaseResult, Comparison, Report, State, Summary, Verdict};
 pub use score::{Difference, Interval, METRICS, Outcome, Scores, Zone};
 pub use session::Entry;
 pub use suite::{FakeTool, Suite, Task};
-
-use crate::clock;
-use crate::llm::{Failure, Model};
-use session::{Ending, Session};
 
 /// After this many unscored cases in a row, the rest would only cost time.
 const MAX_ERRORS_IN_A_ROW: usize = 8;

@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::score::differences;
 use super::{Case, Difference, Entry, Mode, Outcome, Scores, Trial};
-use crate::llm::Usage;
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
+use crate::wire::llm::Usage;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TrialReport")]

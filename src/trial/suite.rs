@@ -7,8 +7,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::answer;
-use crate::config::{ConfigErrors, Loader, Located, Origin};
-use crate::{llm, shape};
+use crate::shape;
+use crate::wire::llm;
+use crate::yaml::{ConfigErrors, Loader, Located, Origin};
 
 const BUILT_IN: [(&str, &str); 2] = [
     ("built-in tools", include_str!("builtin/tools.yaml")),

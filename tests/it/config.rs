@@ -6,7 +6,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use shapewatch::config::{ConfigErrors, Loader, Secret};
+use shapewatch::yaml::{ConfigErrors, Loader, Secret};
 
 #[derive(Debug, Deserialize, PartialEq)]
 #[serde(deny_unknown_fields)]

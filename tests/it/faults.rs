@@ -1,8 +1,8 @@
 //! What each drift does to a response, and when scenarios fire.
 
 use serde_json::{Value, json};
-use shapewatch::config::Loader;
 use shapewatch::fault::{Corruption, Drift, Effect, Fault, Plan, Preset, Subject, Target};
+use shapewatch::yaml::Loader;
 
 fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     let mut loader = Loader::new();

@@ -12,6 +12,7 @@ mod daemon;
 mod dashboard;
 mod detection;
 mod faults;
+mod layers;
 mod offline;
 mod paths;
 mod probes;

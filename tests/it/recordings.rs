@@ -3,10 +3,11 @@
 use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::{Compression, write::GzEncoder};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use shapewatch::ingest::moment;
-use shapewatch::time::Timestamp;
+use shapewatch::shape::time::Timestamp;
 
 use crate::support::{Folder, Output};
 

@@ -1,6 +1,6 @@
 //! Server-sent events, however they are cut into chunks.
 
-use shapewatch::sse::{self, Event, MAX_EVENT, Reader, TooLong};
+use shapewatch::wire::sse::{self, Event, MAX_EVENT, Reader, TooLong};
 
 #[test]
 fn reads_every_spelling_of_an_event() {

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use shapewatch::drift::ToolKey;
 use shapewatch::incident::{Event, EventKind};
-use shapewatch::store::tools::Part;
-use shapewatch::store::{Db, events, journal, tools};
-use shapewatch::time::{DAY, MINUTE, Timestamp};
+use shapewatch::shape::time::{DAY, MINUTE, Timestamp};
+use shapewatch::store::tools::{self, Part};
+use shapewatch::store::{Db, events, journal};
 
 use crate::support::Folder;
 

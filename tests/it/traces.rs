@@ -52,7 +52,7 @@ fn pairs(object: &Value) -> Vec<KeyValue> {
 }
 
 fn span(name: &str, attributes: Value) -> Span {
-    let now = shapewatch::clock::now().millis() as u64 * 1_000_000;
+    let now = shapewatch::wire::clock::now().millis() as u64 * 1_000_000;
     Span {
         name: name.into(),
         trace_id: vec![7; 16],

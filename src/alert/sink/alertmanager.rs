@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::{Attempt, Flaw, Habits, Retry, Sink, http};
 use crate::alert::{Alert, Message, Wording};
-use crate::config::Secret;
-use crate::time::{MINUTE, Timestamp};
+use crate::shape::time::{MINUTE, Timestamp};
+use crate::yaml::Secret;
 
 const API: &str = "/api/v2/alerts";
 /// How long an alert fires without being repeated: long enough to restart a daemon.

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::{Attempt, Flaw, Habits, Retry, Sink, code_block, http};
 use crate::alert::wording::clip;
 use crate::alert::{Message, Wording};
-use crate::config::Secret;
-use crate::time::SECOND;
+use crate::shape::time::SECOND;
+use crate::yaml::Secret;
 
 const LONGEST_TITLE: usize = 256;
 const LONGEST_DESCRIPTION: usize = 4096;

@@ -15,9 +15,9 @@ use url::Url;
 
 use super::{Attempt, Failure, Flaw, Habits, Retry, Sink, TIMEOUT};
 use crate::alert::{Message, Wording};
-use crate::config::Secret;
-use crate::net;
-use crate::time::MINUTE;
+use crate::shape::time::MINUTE;
+use crate::wire::net;
+use crate::yaml::Secret;
 
 /// One or more mailboxes.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

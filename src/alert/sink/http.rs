@@ -9,9 +9,9 @@ use reqwest::{Client, RequestBuilder, Response};
 use url::Url;
 
 use super::{Failure, Flaw, Retry, TIMEOUT};
-use crate::config::Secret;
-use crate::net;
-use crate::time::{HOUR, Timestamp, WEEK};
+use crate::shape::time::{HOUR, Timestamp, WEEK};
+use crate::wire::net;
+use crate::yaml::Secret;
 
 /// For an address that the service says is gone. Editing `alerts/` or restarting ends it sooner.
 pub const GONE: Retry = Retry::Sink(WEEK);

@@ -16,8 +16,8 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 
 use super::Message;
-use crate::config::Secret;
 use crate::incident::Severity;
+use crate::yaml::Secret;
 
 pub use alertmanager::Alertmanager;
 pub use discord::Discord;

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::{Attempt, Flaw, Habits, Retry, Sink, http};
 use crate::alert::Message;
 use crate::alert::wording::clip;
-use crate::config::Secret;
 use crate::incident::Severity;
+use crate::yaml::Secret;
 
 const LONGEST_SUMMARY: usize = 1024;
 const LEAST_RETRY: Duration = Duration::from_secs(30);

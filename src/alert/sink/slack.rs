@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use super::{Attempt, Flaw, Habits, Retry, Sink, code_block, fit, http};
 use crate::alert::wording::clip;
 use crate::alert::{Message, Wording};
-use crate::config::Secret;
-use crate::time::SECOND;
+use crate::shape::time::SECOND;
+use crate::yaml::Secret;
 
 const LONGEST_HEADER: usize = 150;
 const LONGEST_SECTION: usize = 3000;

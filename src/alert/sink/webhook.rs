@@ -11,8 +11,8 @@ use sha2::Sha256;
 
 use super::{Attempt, Flaw, Habits, Retry, Sink, http};
 use crate::alert::Message;
-use crate::config::Secret;
 use crate::incident::Event;
+use crate::yaml::Secret;
 
 /// Any HTTP endpoint. The body is one event.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::tape::Take;
+use crate::chaos::tape::Take;
 use crate::shape::{Path, Step, Type, is_data_key, json_inside};
 
 /// From the least to the most worrying.

@@ -3,7 +3,6 @@
 
 mod fields;
 mod probe;
-mod tape;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -16,14 +15,13 @@ use indicatif::ProgressBar;
 use regex::bytes::Regex;
 
 pub use fields::{Dependence, FieldMap, Finding};
-pub use tape::{Source, Tape};
 
 use self::fields::{Field, Place};
-use self::tape::Take;
 use super::agent::{Agent, Echo, Finished};
 use super::request::Fingerprint;
 use super::score::Ending;
 use super::session::{Session, Setup};
+use super::tape::{Take, Tape};
 use crate::fault::{Kind, Plan, Scenario, Spec};
 use crate::shape::Step;
 

@@ -7,9 +7,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::fields::{Dependence, Field, FieldMap, Place};
-use super::tape::{Source, Take};
-use crate::config::literal;
+use crate::chaos::tape::{Source, Take};
 use crate::shape::Path;
+use crate::yaml::literal;
 
 const ADVICE: &str = "# The fields that the agent depends on, from `shapewatch chaos sweep`. Move this file to probes/.
 # Each probe is off until its variable is set. Aim it at a request that changes nothing.

@@ -6,12 +6,12 @@ use anyhow::Result;
 
 use super::project::Scenarios;
 use super::{interruption, rehearse, show};
+use crate::api::chaos;
 use crate::chaos::ExperimentView;
 use crate::chaos::experiment::Order;
 use crate::cli::client::{Person, Remote};
 use crate::cli::{Exit, Outcome, output};
-use crate::server::chaos;
-use crate::time::SECOND;
+use crate::shape::time::SECOND;
 
 const ROUTE: [&str; 3] = ["v1", "chaos", "experiments"];
 

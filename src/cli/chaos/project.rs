@@ -10,8 +10,8 @@ use crate::chaos::backend::{Backend, Backends, Remote};
 use crate::chaos::files::{self, Application, FOLDER, ScenarioFile};
 use crate::chaos::{Redirect, Setup};
 use crate::cli::{Exit, Outcome, output};
-use crate::config::Located;
 use crate::fault::Scenario;
+use crate::yaml::Located;
 
 #[derive(clap::Args)]
 pub struct ConfigFile {

@@ -6,14 +6,13 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Deserializer, Value, json};
 
 use super::project;
-use crate::chaos::rehearse::Rehearsal;
+use crate::api::tools::Incident;
+use crate::chaos::rehearse::{Rehearsal, to_rehearse};
 use crate::cli::client::Remote;
 use crate::cli::{Exit, Outcome, output};
-use crate::config::read_text;
 use crate::fault::Schedule;
 use crate::incident::Event;
-use crate::server::chaos::to_rehearse;
-use crate::server::tools::Incident;
+use crate::yaml::read_text;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -14,9 +14,9 @@ use crate::chaos::agent::{Agent, Echo};
 use crate::chaos::files::FOLDER;
 use crate::chaos::{self, Coverage, FieldMap, Overall, Published, Report, Session, Setup};
 use crate::cli::client::Remote;
+use crate::cli::junit::{self, Case, Problem};
 use crate::cli::{Exit, Outcome, output};
 use crate::fault::Plan;
-use crate::junit::{self, Case, Problem};
 
 #[derive(clap::Args)]
 pub struct Faults {
@@ -130,7 +130,7 @@ impl Subject {
     ) -> Result<()> {
         if self.publish {
             let report = Published {
-                at: crate::clock::now(),
+                at: crate::wire::clock::now(),
                 label: self.label.clone(),
                 seed,
                 run,

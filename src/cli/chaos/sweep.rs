@@ -13,10 +13,10 @@ use super::run::Subject;
 use super::{interruption, project};
 use crate::chaos::sweep::{Finding, Sweep, Swept};
 use crate::chaos::{Dependence, FieldMap};
+use crate::cli::junit::{self, Case, Problem};
 use crate::cli::output::{self, BAD, DIM, GOOD, WARN, paint};
 use crate::cli::{Exit, Outcome};
 use crate::fault::Kind;
-use crate::junit::{self, Case, Problem};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::inventory;
 use crate::cli::client::Remote;
-use crate::time::{SECOND, WEEK};
-use crate::{clock, net};
+use crate::shape::time::{SECOND, WEEK};
+use crate::wire::{clock, net};
 
 pub const TOOL: &str = "lookup_inventory";
 pub const WEEKLY_CALLS: u32 = 14_000;

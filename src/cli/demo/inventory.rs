@@ -12,8 +12,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-use crate::clock;
-use crate::time::{SECOND, Timestamp};
+use crate::shape::time::{SECOND, Timestamp};
+use crate::wire::clock;
 
 #[derive(Default)]
 pub struct Inventory {

@@ -8,7 +8,9 @@ use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
 
+use agent::{Agent, TOOL, WEEKLY_CALLS};
 use anyhow::{Context, Result};
+use inventory::Inventory;
 use tokio::sync::broadcast;
 use tokio::time::{sleep, timeout};
 
@@ -16,12 +18,10 @@ use super::client::Remote;
 use super::output::{BOLD, DIM, WARN, paint, say};
 use super::serve::{self, USUAL_ADDRESS, USUAL_DATA, socket_address};
 use super::{Exit, Outcome, incidents, init};
-use crate::config::Loader;
+use crate::daemon::{Daemon, Options, Storage};
 use crate::incident::{Event, Severity};
-use crate::server::{Daemon, Options, Storage};
-use crate::time::{MINUTE, SECOND};
-use agent::{Agent, TOOL, WEEKLY_CALLS};
-use inventory::Inventory;
+use crate::shape::time::{MINUTE, SECOND};
+use crate::yaml::Loader;
 
 #[derive(clap::Args)]
 pub struct Args {

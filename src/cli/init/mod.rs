@@ -8,7 +8,7 @@ use anyhow::Context;
 
 use super::output::{DIM, GOOD, paint, say};
 use super::{Exit, Outcome};
-use crate::config::daemon::FILE;
+use crate::daemon::config::FILE;
 
 macro_rules! from_repository {
     ($name:literal) => {

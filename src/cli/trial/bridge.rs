@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
 
-use crate::{mcp, net};
+use crate::wire::{mcp, net};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,13 +6,13 @@ mod print;
 mod run;
 
 use anyhow::{Context, Result};
+use options::{Storage, SuitePath};
 use serde_json::json;
 
 use super::output::{self, BAD, GOOD, paint};
 use super::{Exit, Outcome, block_on};
-use crate::llm::{Api, Failure, Model, Provider};
 use crate::trial::{Kept, Report};
-use options::{Storage, SuitePath};
+use crate::wire::llm::{Api, Failure, Model, Provider};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

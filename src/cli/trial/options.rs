@@ -6,9 +6,9 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use crate::config::read_text;
-use crate::llm::{Model, Provider};
 use crate::trial::{History, Mode, Persistence, Plan, Scores, Subject, Suite, Trial, Zone};
+use crate::wire::llm::{Model, Provider};
+use crate::yaml::read_text;
 
 #[derive(clap::Args)]
 pub struct Storage {

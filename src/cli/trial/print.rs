@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint, say, table};
-use crate::time::SECOND;
+use crate::shape::time::SECOND;
 use crate::trial::{
     CaseResult, Comparison, Entry, Kept, METRICS, Report, Scores, State, Suite, Summary, Task,
     Verdict, Zone,

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 use super::options::{Named, Setup, Storage, Thresholds};
 use super::{kept, print};
 use crate::cli::{Exit, Outcome, output};
-use crate::llm::{Api, Model, Provider};
 use crate::trial::{AgentCommand, Comparison, Kept, Report, Subject, Summary, Trial};
+use crate::wire::llm::{Api, Model, Provider};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::outcomes::Outcomes;
 use super::pending::Pending;
 use crate::drift::tally::{FeatureId, Position, Span};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 pub const MAX_CALLS: usize = 4096;
 const MAX_FEATURES: usize = 64 * MAX_CALLS;

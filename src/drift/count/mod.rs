@@ -18,15 +18,15 @@ use std::sync::Arc;
 
 use hashbrown::HashTable;
 use jiter::Jiter;
-
-pub(super) use format::is_exact_length;
 use sample::KeyedHash;
-pub(super) use sample::STUCK_RUN;
 use tracker::{Ending, Tracker};
 
 use super::tally::{Delta, Mark, Tallies};
 use super::{Observation, Reply, Settings, ToolKey};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
+
+pub(super) use format::is_exact_length;
+pub(super) use sample::STUCK_RUN;
 
 pub const LONGEST_NAME: usize = 200;
 /// The paths and features that one counter remembers over all its tools before it starts afresh.

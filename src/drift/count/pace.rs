@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::surprise::Surprise;
-use crate::time::{MINUTE, SECOND, Timestamp};
+use crate::shape::time::{MINUTE, SECOND, Timestamp};
 
 /// The responses sampled in a row while a tool is new, and after an unusual one.
 const AT_FIRST: u32 = 128;

@@ -16,8 +16,8 @@ use super::sample::{KeyedHash, Sampler, quick_hash};
 use super::surprise::{NEW_UNTIL, Surprise};
 use crate::drift::tally::{FeatureId, FeatureSet, Features, Mark, Tallies, Variant, Witness};
 use crate::drift::{Observation, ToolSettings};
+use crate::shape::time::{SECOND, Timestamp};
 use crate::shape::{ROOT, Shape, Walker};
-use crate::time::{SECOND, Timestamp};
 
 /// After this many equal samples in a row, it may be the tool that repeats itself.
 const LONGEST_POLLING: u32 = 48;

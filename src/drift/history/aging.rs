@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::History;
 use crate::drift::tally::{Position, Span};
-use crate::time::{DAY, HOUR, Timestamp, WEEK};
+use crate::shape::time::{DAY, HOUR, Timestamp, WEEK};
 
 /// Week-old spans go only once newer ones make a baseline of this many responses over a day.
 /// So a quiet tool, a week of downtime and a clock that jumps all leave something to judge by.

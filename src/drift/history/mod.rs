@@ -8,12 +8,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-pub use aging::Keep;
-
 use super::Contract;
 use super::tally::{Dictionary, FeatureId, Features, Mark, Span, Variant, Witness};
+use crate::shape::time::Timestamp;
 use crate::shape::{Link, NodeId, PathTree, ROOT, Type};
-use crate::time::Timestamp;
+
+pub use aging::Keep;
 
 /// A contract weighs as much as this many responses that kept it.
 const CONTRACT_WEIGHT: u64 = 2000;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::drift::history::History;
 use crate::drift::tally::{Position, Span};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
 
 pub struct Period<'a> {
     pub history: &'a History,

@@ -8,8 +8,8 @@ use crate::drift::count::STUCK_RUN;
 use crate::drift::history::History;
 use crate::drift::tally::{Format, Mark};
 use crate::drift::{Evidence, Ratio};
+use crate::shape::time::MINUTE;
 use crate::shape::{NodeId, Type};
-use crate::time::MINUTE;
 
 const LARGEST_VOCABULARY: usize = 16;
 /// In half powers of ten. The smallest common change of unit, 60 times, is three or four.

@@ -9,8 +9,8 @@ use crate::drift::tally::Mark;
 use crate::drift::{
     Change, Contract, Counter, Field, Observation, Reply, Settings, ToolKey, ToolSettings,
 };
+use crate::shape::time::Timestamp;
 use crate::shape::{Link, NodeId, Path, Rules, Sighting, Type, Walker};
-use crate::time::Timestamp;
 
 impl Monitor {
     /// What is normal or accepted: no open warning, no past incident, and nothing retired.

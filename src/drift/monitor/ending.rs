@@ -5,7 +5,7 @@ use crate::drift::judge::{Finding, Gauge, Period, Sign, Symptom};
 use crate::drift::tally::{Mark, Position, Span};
 use crate::drift::{Evidence, Ratio};
 use crate::shape::ROOT;
-use crate::time::{DAY, HOUR, Timestamp, WEEK};
+use crate::shape::time::{DAY, HOUR, Timestamp, WEEK};
 
 /// A change is over after at least this many unchanged responses.
 const LEAST_UNCHANGED: u64 = 20;

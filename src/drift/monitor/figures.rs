@@ -5,8 +5,8 @@ use crate::drift::Ratio;
 use crate::drift::history::History;
 use crate::drift::judge::{Gauge, Sign, Split};
 use crate::drift::tally::{FeatureId, FeatureSet, Latencies, Mark, Position, Span, Variant};
+use crate::shape::time::Timestamp;
 use crate::shape::{ROOT, Shape};
-use crate::time::Timestamp;
 
 /// A quiet tool's window stretches back until it holds this many calls.
 const WINDOW_CALLS: u64 = 10;

@@ -10,19 +10,19 @@ mod views;
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use rules::Rule;
-pub use rules::RuleError;
-pub use silence::is_busy;
-pub use views::{PathView, ShapeView, Slice};
+use serde::{Deserialize, Serialize};
 
 use super::history::{History, Keep};
 use super::judge::{Finding, Gauge, LEAST_CHANCES, Period, Scan, Sign, Symptom, Told, explain};
 use super::tally::{DamagedError, Position, Tallies, decode, encode};
 use super::{Change, Settings, ToolKey, ToolSettings};
 use crate::shape::Path;
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
+
+pub use rules::RuleError;
+pub use silence::is_busy;
+pub use views::{PathView, ShapeView, Slice};
 
 /// More spans than this are rolled up without waiting for a look.
 const MAX_SPANS: usize = 512;

@@ -6,8 +6,8 @@ use super::Monitor;
 use crate::drift::judge::{Finding, Gauge, Sign, Symptom, Told};
 use crate::drift::tally::{Mark, Position, Variant};
 use crate::drift::{Change, ChangeKind};
+use crate::shape::time::Timestamp;
 use crate::shape::{Path, Type};
-use crate::time::Timestamp;
 
 /// An accepted change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use crate::drift::judge::{Finding, Sign, Symptom};
 use crate::drift::tally::Position;
 use crate::drift::{Change, ChangeKind};
 use crate::shape::Path;
-use crate::time::{HOUR, MINUTE, Timestamp};
+use crate::shape::time::{HOUR, MINUTE, Timestamp};
 
 /// Silence is news when it is this many times the longest gap in the baseline.
 const TIMES_LONGEST_GAP: u32 = 6;

@@ -10,8 +10,8 @@ use super::figures::Changed;
 use crate::drift::Ratio;
 use crate::drift::judge::{Gauge, Sign};
 use crate::drift::tally::{Latencies, Mark, Span};
+use crate::shape::time::{HOUR, Timestamp, WEEK};
 use crate::shape::{MAX_DEPTH, MAX_PATHS, NodeId, Path, ROOT, Type};
-use crate::time::{HOUR, Timestamp, WEEK};
 
 const MAX_SHAPES_SHOWN: usize = 50;
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{FeatureId, FeatureSet, Mark, Span};
 use crate::drift::ToolKey;
+use crate::shape::time::{MINUTE, Timestamp};
 use crate::shape::{NodeId, Paths, ROOT};
-use crate::time::{MINUTE, Timestamp};
 
 /// What the feature ids of some tallies stand for.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

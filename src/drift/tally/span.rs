@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Counts, Latencies};
-use crate::time::{DAY, HOUR, MINUTE, Timestamp};
+use crate::shape::time::{DAY, HOUR, MINUTE, Timestamp};
 
 /// Where a span starts. Calls can share a timestamp, so their order of arrival breaks ties.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

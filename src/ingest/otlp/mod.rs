@@ -6,12 +6,13 @@ mod wire;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-pub use wire::Malformed;
 use wire::Node;
 
 use super::arguments::Arguments;
 use crate::drift::{Counter, LONGEST_NAME, Observation, Reply};
-use crate::time::Timestamp;
+use crate::shape::time::Timestamp;
+
+pub use wire::Malformed;
 
 /// What OpenInference writes in place of a value that it was told to hide.
 const HIDDEN: &[u8] = b"__REDACTED__";

@@ -6,10 +6,8 @@ use std::io::{BufRead, BufReader, Read};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use axum::response::IntoResponse;
 use bytes::Bytes;
 use futures_util::FutureExt;
-use http::header::CONTENT_TYPE;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
@@ -17,39 +15,13 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokio::runtime::Handle;
-use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 
 use super::{Pipes, write_line};
 use crate::proxy::body::Sent;
-use crate::proxy::exchange::{self, Next};
-use crate::proxy::{Call, Exchange, Interceptor, Reset, Response, Unreachable};
-
-/// Who waits for the reply with each id. `None` once the server's output has ended.
-type Waiting = Arc<Mutex<Option<HashMap<Value, oneshot::Sender<Vec<u8>>>>>>;
-
-/// The way to the server. Its input closes when the last of these is gone.
-#[derive(Clone)]
-pub(in crate::proxy) struct Server {
-    lines: mpsc::Sender<Bytes>,
-    waiting: Waiting,
-}
-
-impl Server {
-    pub async fn ask(self, call: &Call, line: &Bytes) -> Response {
-        let (sender, reply) = oneshot::channel();
-        let waiter = call.rpc_id().cloned().map(|id| (id, sender));
-        if let (Some(waiting), Some((id, sender))) = (&mut *self.waiting.lock(), waiter) {
-            waiting.insert(id, sender);
-        }
-        let _ = self.lines.send(line.clone());
-        drop(self);
-        match reply.await {
-            Ok(reply) => ([(CONTENT_TYPE, "application/json")], reply).into_response(),
-            Err(_) => exchange::unreachable("the server exited".into()),
-        }
-    }
-}
+use crate::proxy::exchange::Next;
+use crate::proxy::piped::Server;
+use crate::proxy::{Call, Exchange, Interceptor, Reset, Unreachable};
 
 /// Returns when the server's output has ended and every reply has been delivered.
 pub(super) fn run(mut pipes: Pipes, interceptor: Arc<dyn Interceptor>, runtime: Handle, pid: Pid) {

@@ -22,7 +22,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-pub(super) use intercept::Server;
 pub use uplink::Uplink;
 
 use super::Interceptor;

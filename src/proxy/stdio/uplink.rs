@@ -11,10 +11,10 @@ use serde::Serialize;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::mcp::Output;
 use crate::proxy::Call;
 use crate::proxy::rpc::Message;
-use crate::{clock, net};
+use crate::wire::mcp::Output;
+use crate::wire::{clock, net};
 
 const BATCH: usize = 1 << 20;
 const MAX_QUEUED: usize = 32 << 20;
@@ -104,7 +104,7 @@ impl Uplink {
         #[derive(Serialize)]
         struct Head<'a> {
             tool: std::fmt::Arguments<'a>,
-            at: crate::time::Timestamp,
+            at: crate::shape::time::Timestamp,
             latency_ms: f32,
             #[serde(skip_serializing_if = "Option::is_none")]
             trace_id: Option<&'a str>,

@@ -1,6 +1,6 @@
 use shapewatch::alert;
-use shapewatch::config::Loader;
 use shapewatch::incident::{Event, Severity};
+use shapewatch::yaml::Loader;
 
 use super::{opened, route, routes};
 

@@ -9,10 +9,10 @@ mod wording;
 
 use serde_json::{Value, json};
 use shapewatch::alert::{self, Alert, Message, Route};
-use shapewatch::config::{ConfigErrors, Loader};
 use shapewatch::drift::{Change, ChangeKind};
 use shapewatch::incident::{Event, EventKind, Severity};
-use shapewatch::time::{HOUR, Timestamp};
+use shapewatch::shape::time::{HOUR, Timestamp};
+use shapewatch::yaml::{ConfigErrors, Loader};
 
 use crate::support::{Daemon, Folder, wait_for};
 
@@ -67,14 +67,14 @@ fn then(event: &Event, kind: EventKind, severity: Severity) -> Event {
 fn message(alerts: impl IntoIterator<Item = impl Into<Alert>>) -> Message {
     Message {
         alerts: alerts.into_iter().map(Into::into).collect(),
-        at: shapewatch::clock::now(),
+        at: shapewatch::wire::clock::now(),
         dashboard: Some("https://watch.example.com/".into()),
     }
 }
 
 /// A baseline, from some hours ago.
 pub fn healthy_calls(tool: &str) -> Vec<Value> {
-    let at = shapewatch::clock::now() - 3 * HOUR;
+    let at = shapewatch::wire::clock::now() - 3 * HOUR;
     vec![json!({"tool": tool, "at": at, "body": {"sku": "A-104", "quantity": 3}}); 200]
 }
 

@@ -6,7 +6,7 @@ use shapewatch::alert::{Ack, Alert, Entry, Failure, Mutes, Queue, Retry, Silence
 use shapewatch::incident::Event;
 use shapewatch::incident::EventKind::{Escalated, Resolved, Updated};
 use shapewatch::incident::Severity::{Critical, Warning};
-use shapewatch::time::{HOUR, MINUTE, SECOND, Timestamp};
+use shapewatch::shape::time::{HOUR, MINUTE, SECOND, Timestamp};
 
 use super::{START, opened, removed, route, then};
 

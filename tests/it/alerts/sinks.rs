@@ -6,7 +6,7 @@ use http::StatusCode;
 use serde_json::{Value, json};
 use shapewatch::alert::{Alert, Message, Retry, signature};
 use shapewatch::incident::{Event, EventKind, Severity};
-use shapewatch::time::{SECOND, WEEK};
+use shapewatch::shape::time::{SECOND, WEEK};
 
 use super::{message, opened, removed, route, then};
 use crate::support::{Mailbox, Received, Receiver};

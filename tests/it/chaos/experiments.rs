@@ -219,7 +219,7 @@ async fn a_proxy_spares_production_and_probes_and_a_stop_frees_waiting_calls() {
 
 /// Healthy calls over the last hours.
 fn history(env: &str) -> impl Iterator<Item = Value> {
-    let now = shapewatch::clock::now().secs();
+    let now = shapewatch::wire::clock::now().secs();
     (0..600).map(move |n| json!({"tool": TOOL, "env": env, "at": now - 20_000 + 30 * n, "request": n.to_string(), "body": item()}))
 }
 

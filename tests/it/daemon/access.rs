@@ -21,7 +21,7 @@ async fn the_send_token_only_sends_and_every_other_route_needs_the_admin_token()
         "/v1/chaos/calls",
         "/metrics",
     ];
-    let document = shapewatch::server::api().document();
+    let document = shapewatch::api::document();
     for (path, methods) in document["paths"].as_object().unwrap() {
         for method in methods.as_object().unwrap().keys() {
             let request = || {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use shapewatch::time::SECOND;
+use shapewatch::shape::time::SECOND;
 
 use super::*;
 use crate::support::rounds;

@@ -17,8 +17,8 @@ use std::io::Write;
 
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
-use shapewatch::clock;
-use shapewatch::time::MINUTE;
+use shapewatch::shape::time::MINUTE;
+use shapewatch::wire::clock;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 

@@ -1,6 +1,6 @@
 //! Wrong clocks, late calls and downtime raise no alarm and wipe no baseline.
 
-use shapewatch::time::{HOUR, WEEK};
+use shapewatch::shape::time::{HOUR, WEEK};
 
 use super::*;
 

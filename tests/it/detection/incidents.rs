@@ -4,7 +4,7 @@ use EventKind::{Escalated, Opened, Resolved, Updated};
 use ProbeOutcome::{Failed, Passed, Unreachable};
 use Severity::{Critical, Warning};
 use shapewatch::incident::ToolState;
-use shapewatch::time::HOUR;
+use shapewatch::shape::time::HOUR;
 
 use super::*;
 

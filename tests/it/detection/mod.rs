@@ -21,7 +21,7 @@ use shapewatch::incident::{
     Engine, Event, EventKind, ProbeOutcome, ProbeStatus, Severity, Verdict,
 };
 use shapewatch::ingest::calls::count_all;
-use shapewatch::time::{DAY, SECOND, Timestamp};
+use shapewatch::shape::time::{DAY, SECOND, Timestamp};
 
 const START: Timestamp = Timestamp::from_secs(1_784_000_000);
 

@@ -3,7 +3,7 @@
 use EventKind::{Opened, Resolved};
 use Severity::Warning;
 use shapewatch::drift::{Observation, Reply};
-use shapewatch::time::{HOUR, MINUTE};
+use shapewatch::shape::time::{HOUR, MINUTE};
 
 use super::*;
 

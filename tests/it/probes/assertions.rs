@@ -3,14 +3,14 @@
 use http::StatusCode;
 use serde_json::json;
 use shapewatch::incident::ProbeOutcome::{Failed, Passed, Unreachable};
-use shapewatch::time::HOUR;
+use shapewatch::shape::time::HOUR;
 
 use super::{api, load, run, try_load};
 use crate::support::{Folder, Receiver};
 
 #[tokio::test]
 async fn each_demand_passes_or_names_path_expectation_and_type() {
-    let hour_ago = shapewatch::clock::now() - HOUR;
+    let hour_ago = shapewatch::wire::clock::now() - HOUR;
     let api = api(json!({
         "sku": "A-104", "quantity": 3, "price": 1.5, "note": null, "tags": [],
         "at": hour_ago, "unix": hour_ago.secs(), "since": "2020-01-01", "text": "{\"n\": 1}",

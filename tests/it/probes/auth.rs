@@ -97,7 +97,7 @@ async fn a_private_authority_is_trusted_only_when_it_is_named() {
     );
     let certificate = host.unwrap().signed_by(&key, &authority).unwrap();
     let config =
-        rustls::ServerConfig::builder_with_provider(shapewatch::net::tls_provider().into());
+        rustls::ServerConfig::builder_with_provider(shapewatch::wire::net::tls_provider().into());
     let config = config
         .with_safe_default_protocol_versions()
         .unwrap()

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use shapewatch::drift::Change;
 use shapewatch::incident::Accepted;
-use shapewatch::mcp::Tool;
 use shapewatch::probe::Declarations;
+use shapewatch::wire::mcp::Tool;
 
 fn tools(list: Value) -> Vec<Tool> {
     serde_json::from_value(list).unwrap()

@@ -8,7 +8,7 @@ use http::StatusCode;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use shapewatch::incident::ProbeOutcome::{Failed, Unreachable};
-use shapewatch::mcp::{Message, Payload, lines, payload};
+use shapewatch::wire::mcp::{Message, Payload, lines, payload};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{load, run};

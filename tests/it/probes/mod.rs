@@ -13,8 +13,8 @@ mod sdks;
 use std::sync::Arc;
 
 use serde_json::Value;
-use shapewatch::config::{ConfigErrors, Loader};
 use shapewatch::probe::{self, Effort, Probe, Run};
+use shapewatch::yaml::{ConfigErrors, Loader};
 
 use crate::support::{Folder, Receiver};
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use shapewatch::probe::{Crontab, Schedule};
-use shapewatch::time::Timestamp;
+use shapewatch::shape::time::Timestamp;
 
 use crate::support::rounds;
 

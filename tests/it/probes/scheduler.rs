@@ -87,7 +87,7 @@ async fn a_probe_that_is_taken_over_waits_for_its_next_tick() {
     let mut scheduler = Scheduler::new(log.clone());
     scheduler.replace(&try_load(&yaml.concat(), &api.url).unwrap(), |probe| {
         let minutes = if probe.name == "done" { 30 } else { 90 };
-        let at = Some(shapewatch::clock::now() - Duration::from_mins(minutes));
+        let at = Some(shapewatch::wire::clock::now() - Duration::from_mins(minutes));
         Some(Earlier {
             outcome: ProbeOutcome::Failed,
             at,

@@ -1,8 +1,8 @@
 //! Probes against servers built with the official Python and TypeScript SDKs.
 
 use serde_json::json;
-use shapewatch::mcp::{self, Endpoint, Server};
 use shapewatch::probe::Declarations;
+use shapewatch::wire::mcp::{self, Endpoint, Server};
 
 use super::{run, try_load};
 use crate::support::Process;
@@ -57,7 +57,8 @@ async fn check(program: &str, script: &str, arguments: &[&str], version: &str) {
             assert_eq!(known.compare(run.listing.as_deref(), &[]), []);
         }
         if let Some(url) = first.strip_prefix("url: ") {
-            let sender = shapewatch::auth::Sender::new(crate::support::client(), [].into(), None);
+            let sender =
+                shapewatch::wire::auth::Sender::new(crate::support::client(), [].into(), None);
             let server = Server::new(Endpoint::Http {
                 url: url.parse().unwrap(),
                 sender: sender.into(),

@@ -31,7 +31,7 @@ async fn a_change_behind_the_proxy_opens_an_incident() {
     for id in 0..230 {
         if id == 200 {
             // Tallies are kept by the second, and a change needs an edge to start at.
-            tokio::time::sleep(shapewatch::time::SECOND).await;
+            tokio::time::sleep(shapewatch::shape::time::SECOND).await;
             has_changed.store(true, Ordering::Relaxed);
         }
         let response = client.get(format!("{proxy}/items/{id}")).send().await;

@@ -1,7 +1,7 @@
 //! The official clients get the same through shapewatch as they get directly.
 
 use serde_json::{Value, json};
-use shapewatch::llm::Provider;
+use shapewatch::wire::llm::Provider;
 
 use super::counted;
 use crate::support::{Folder, Process, counterpart};

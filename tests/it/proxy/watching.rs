@@ -4,8 +4,8 @@ use std::io::Write;
 
 use flate2::write::{GzEncoder, ZlibEncoder};
 use serde_json::{Value, json};
-use shapewatch::llm::{self, Api, ToolCall, Turn};
 use shapewatch::proxy::Config;
+use shapewatch::wire::llm::{self, Api, ToolCall, Turn};
 
 use super::{fed_upstream, proxy_to, start};
 use crate::support::{Receiver, client};

@@ -33,7 +33,7 @@ pub async fn wait_until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 }
 
 pub fn client() -> reqwest::Client {
-    let builder = shapewatch::net::client().no_proxy().timeout(PATIENCE);
+    let builder = shapewatch::wire::net::client().no_proxy().timeout(PATIENCE);
     builder.build().unwrap()
 }
 

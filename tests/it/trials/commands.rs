@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 use serde_json::json;
-use shapewatch::llm::Provider;
+use shapewatch::wire::llm::Provider;
 
 use super::stand_in::{BROKE_KEY, GOOD_KEY, StandIn};
 use crate::support::{Folder, Output, wait_until};

@@ -2,7 +2,7 @@
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use shapewatch::llm::Provider;
+use shapewatch::wire::llm::Provider;
 
 use super::stand_in::{GOOD_KEY, StandIn};
 use crate::support::{Daemon, Folder, wait_for};

@@ -8,16 +8,16 @@ mod scoring;
 mod scripted;
 pub mod stand_in;
 
-use shapewatch::llm::{Model, Provider};
-use shapewatch::trial::{Plan, Report, Trial};
-
 use scripted::SUITE;
+use shapewatch::trial::{Plan, Report, Trial};
+use shapewatch::wire::llm::{Model, Provider};
 use stand_in::{GOOD_KEY, StandIn};
 
 impl StandIn {
     fn model(&self, name: &str, keys: &[&str]) -> Model {
         let keys = keys.iter().map(|&key| key.into()).collect();
-        let api = (self.provider == Provider::Openai).then_some(shapewatch::llm::Api::Responses);
+        let api =
+            (self.provider == Provider::Openai).then_some(shapewatch::wire::llm::Api::Responses);
         Model::new(self.provider, name, Some(&self.url), api, keys).unwrap()
     }
 

@@ -1,7 +1,7 @@
 //! The official SDKs against the stand-ins, and as a team's own agent.
 
 use serde_json::json;
-use shapewatch::llm::Provider;
+use shapewatch::wire::llm::Provider;
 
 use super::stand_in::StandIn;
 use crate::support::{Folder, counterpart};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use shapewatch::llm::{Failure, Model, Provider, Rotation};
 use shapewatch::trial::{Plan, State, Trial, Verdict, Zone};
+use shapewatch::wire::llm::{Failure, Model, Provider, Rotation};
 
 use super::stand_in::{BROKE_KEY, GOOD_KEY, LIMITED_KEY, StandIn};
 use super::{SUITE, finish, only};

@@ -1,8 +1,8 @@
 //! Cases, the plain rules and the scores.
 
 use clap::ValueEnum;
-use shapewatch::llm::Provider;
 use shapewatch::trial::{Comparison, Mode, Outcome, Persistence, Plan, Scores, Zone, answer};
+use shapewatch::wire::llm::Provider;
 
 use super::stand_in::StandIn;
 use super::{SUITE, finish};

@@ -3,8 +3,8 @@
 use std::sync::LazyLock;
 
 use serde_json::Value;
-use shapewatch::llm::{Conversation, Message, ToolCall, Turn};
 use shapewatch::trial::Suite;
+use shapewatch::wire::llm::{Conversation, Message, ToolCall, Turn};
 
 pub static SUITE: LazyLock<Suite> =
     LazyLock::new(|| Suite::load("no-such-folder".as_ref()).unwrap());

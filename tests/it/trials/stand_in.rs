@@ -12,7 +12,7 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode, Uri};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use shapewatch::llm::{Api, Provider, Request, Turn, Usage};
+use shapewatch::wire::llm::{Api, Provider, Request, Turn, Usage};
 
 use super::scripted;
 

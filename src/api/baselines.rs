@@ -1,0 +1,21 @@
+//! The route that exports what the daemon has learned, as baselines.
+
+use axum::extract::State;
+
+use super::{Api, Json, Operation, Query, Reply};
+use crate::baseline::Wanted;
+use crate::daemon::Daemon;
+use crate::drift::Contract;
+
+pub fn routes(api: Api) -> Api {
+    let export = Operation::get("/v1/baselines", "The baseline of each tool that has one");
+    api.route(export.query::<Wanted>().reply::<Vec<Contract>>(), baselines)
+}
+
+async fn baselines(
+    State(daemon): State<Daemon>,
+    Query(wanted): Query<Wanted>,
+) -> Reply<Vec<Contract>> {
+    let learned = daemon.view(move |engine, now| wanted.learned(engine, now));
+    Ok(Json(learned.await?))
+}

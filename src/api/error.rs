@@ -1,0 +1,115 @@
+//! A refused request, and extractors that refuse in the same form: `{"error": "why"}`.
+
+use std::fmt::Display;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::response::{IntoResponse, Response};
+use http::request::Parts;
+use http::{HeaderValue, StatusCode, header};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::daemon::DaemonError;
+
+/// What a handler of the API returns.
+pub type Reply<T> = Result<Json<T>, ApiError>;
+
+#[derive(Clone, Debug, Serialize, JsonSchema, thiserror::Error)]
+#[error("{error}")]
+pub struct ApiError {
+    #[serde(skip)]
+    pub status: StatusCode,
+    /// What is wrong, in words for a person.
+    pub error: String,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, problem: impl Display) -> Self {
+        let error = format!("{problem:#}");
+        Self { status, error }
+    }
+
+    pub fn bad_request(problem: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, problem)
+    }
+
+    pub fn not_found(problem: impl Display) -> Self {
+        Self::new(StatusCode::NOT_FOUND, problem)
+    }
+
+    pub fn conflict(problem: impl Display) -> Self {
+        Self::new(StatusCode::CONFLICT, problem)
+    }
+
+    pub fn unavailable(problem: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, problem)
+    }
+}
+
+impl From<DaemonError> for ApiError {
+    fn from(error: DaemonError) -> Self {
+        let status = match error {
+            DaemonError::Invalid(_) => StatusCode::BAD_REQUEST,
+            DaemonError::NotFound(_) => StatusCode::NOT_FOUND,
+            DaemonError::Conflict(_) => StatusCode::CONFLICT,
+            DaemonError::Overloaded(_) => StatusCode::TOO_MANY_REQUESTS,
+            DaemonError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<anyhow::Error> for ApiError {
+    fn from(error: anyhow::Error) -> Self {
+        DaemonError::from(error).into()
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let advice = match self.status.as_u16() {
+            429 | 503 => Some((header::RETRY_AFTER, "1")),
+            401 => Some((header::WWW_AUTHENTICATE, "Basic realm=\"shapewatch\"")),
+            _ => None,
+        };
+        let mut response = (self.status, Json(self)).into_response();
+        let advice = advice.map(|(name, value)| (name, HeaderValue::from_static(value)));
+        response.headers_mut().extend(advice);
+        response
+    }
+}
+
+/// A JSON body, of a request or of a reply.
+pub struct Json<T>(pub T);
+
+impl<T: Serialize> IntoResponse for Json<T> {
+    fn into_response(self) -> Response {
+        axum::Json(self.0).into_response()
+    }
+}
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, ApiError> {
+        match axum::Json::from_request(request, state).await {
+            Ok(axum::Json(value)) => Ok(Self(value)),
+            Err(refusal) => Err(ApiError::new(refusal.status(), refusal.body_text())),
+        }
+    }
+}
+
+/// A request's query parameters.
+pub struct Query<T>(pub T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+        match axum::extract::Query::try_from_uri(&parts.uri) {
+            Ok(query) => Ok(Self(query.0)),
+            Err(refusal) => Err(ApiError::bad_request(refusal.body_text())),
+        }
+    }
+}

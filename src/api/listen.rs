@@ -1,0 +1,122 @@
+//! Accepts connections, limits them, and lets those in progress finish at shutdown.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::Router;
+use axum::response::{IntoResponse, Response};
+use http::{HeaderValue, Request, header};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{ApiError, access};
+use crate::daemon::Daemon;
+
+const MAX_CONNECTIONS: usize = 4096;
+/// The most that a request's line and headers may take, and so the most that a connection buffers.
+const MAX_HEAD: usize = 64 << 10;
+/// For a handshake, for a request's head, and between requests.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
+const DRAIN: Duration = Duration::from_secs(5);
+
+pub async fn serve(
+    daemon: Daemon,
+    listener: TcpListener,
+    tls: Option<TlsAcceptor>,
+    router: Router<Daemon>,
+) {
+    let router = TowerToHyperService::new(router.with_state(daemon.clone()));
+    let connections = TaskTracker::new();
+    while let Some(accepted) = daemon.shutdown.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((stream, _)) => {
+                let connection = Connection {
+                    daemon: daemon.clone(),
+                    router: router.clone(),
+                    // Its own token, since polling a shared one takes a lock.
+                    shutdown: daemon.shutdown.child_token(),
+                    is_excess: connections.len() >= MAX_CONNECTIONS,
+                };
+                connections.spawn(connection.run(stream, tls.clone()));
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a connection: {error}");
+                sleep(Duration::from_millis(500)).await;
+            }
+        }
+    }
+    drop(listener);
+    connections.close();
+    let _ = timeout(DRAIN, connections.wait()).await;
+}
+
+struct Connection {
+    daemon: Daemon,
+    router: TowerToHyperService<Router>,
+    shutdown: CancellationToken,
+    is_excess: bool,
+}
+
+impl Connection {
+    async fn run(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
+        let _ = stream.set_nodelay(true);
+        let Some(tls) = tls else {
+            return self.speak(stream).await;
+        };
+        if let Ok(Ok(stream)) = timeout(self.patience(), tls.accept(stream)).await {
+            Box::pin(self.speak(stream)).await;
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        if self.is_excess {
+            Duration::from_secs(1)
+        } else {
+            HEAD_TIMEOUT
+        }
+    }
+
+    async fn speak(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+        let service = service_fn(|request| self.answer(request));
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(self.patience())
+            .max_buf_size(MAX_HEAD)
+            .serve_connection(TokioIo::new(stream), service);
+        let mut connection = std::pin::pin!(connection);
+        let ended = self.shutdown.run_until_cancelled(connection.as_mut()).await;
+        if ended.is_none() {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Result<Response, Infallible> {
+        let allowed = if self.is_excess {
+            let problem = format!("the limit of {MAX_CONNECTIONS} connections is reached");
+            Err(ApiError::unavailable(problem))
+        } else {
+            access::check(&self.daemon.config().file, &request)
+        };
+        let mut response = match allowed {
+            Ok(()) => self.router.call(request).await?,
+            Err(refusal) => refusal.into_response(),
+        };
+        if self.is_excess {
+            let close = HeaderValue::from_static("close");
+            response.headers_mut().insert(header::CONNECTION, close);
+        }
+        self.daemon.metrics.note_answer(response.status());
+        Ok(response)
+    }
+}

@@ -1,7 +1,0 @@
-//! The wall clock. The pure modules never call this: they are handed the time.
-
-use crate::time::Timestamp;
-
-pub fn now() -> Timestamp {
-    chrono::Utc::now().into()
-}

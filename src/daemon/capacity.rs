@@ -1,0 +1,62 @@
+//! Bounds the memory and the cores that incoming calls take.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::block_in_place;
+
+use super::DaemonError;
+
+const MIB: usize = 1 << 20;
+/// For all bodies together.
+const MAX_IN_FLIGHT: usize = 112 * MIB;
+/// The part of that which only small bodies may take, so that a few huge ones shut nobody out.
+const RESERVE: usize = 16 * MIB;
+/// A body up to this size is counted on an async thread, in well under a millisecond.
+const SMALL: usize = 256 << 10;
+
+/// What all uploads share.
+pub struct Capacity {
+    bytes: Arc<Semaphore>,
+    cores: Semaphore,
+}
+
+impl Capacity {
+    pub fn new(cores: usize) -> Self {
+        Self {
+            bytes: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            cores: Semaphore::new(cores),
+        }
+    }
+
+    /// Does work on `size` bytes, off the async threads if it is long.
+    pub async fn work<T>(&self, size: usize, work: impl FnOnce() -> T) -> T {
+        if size <= SMALL {
+            return work();
+        }
+        let _core = self.cores.acquire().await;
+        block_in_place(work)
+    }
+}
+
+/// A share of the bytes in flight, taken as they arrive and given back on drop.
+#[derive(Default)]
+pub struct Memory(Option<OwnedSemaphorePermit>);
+
+impl Memory {
+    pub fn grow(&mut self, capacity: &Capacity, by: usize) -> Result<(), DaemonError> {
+        let size = by + self.0.as_ref().map_or(0, |held| held.num_permits());
+        let has_room = size <= SMALL || capacity.bytes.available_permits() >= by + RESERVE;
+        let more = capacity.bytes.clone().try_acquire_many_owned(by as u32);
+        let more = more.ok().filter(|_| has_room).ok_or_else(|| {
+            let limit = MAX_IN_FLIGHT / MIB;
+            let problem = format!("the limit of {limit} MiB of calls in flight is reached");
+            DaemonError::Overloaded(problem)
+        })?;
+        match &mut self.0 {
+            Some(held) => held.merge(more),
+            None => self.0 = Some(more),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,262 @@
+//! The handle that routes, probes, alerts and proxies use to reach the running daemon.
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Result, ensure};
+use tokio::sync::{broadcast, watch};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::capacity::Capacity;
+use super::intake::Intake;
+use super::metrics::Metrics;
+use super::monitor::Monitor;
+use super::problems::Problems;
+use super::replica::Depth;
+use super::trials::Trials;
+use super::{Config, DaemonError, Parcel};
+use crate::drift::{Counter, Observation, Settings};
+use crate::incident::{Engine, Event, Verdict};
+use crate::shape::time::{SECOND, Timestamp};
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Daemon(Arc<Parts>);
+
+pub struct Parts {
+    pub store: Store,
+    /// What `/metrics` shows.
+    pub registry: prometheus::Registry,
+    /// Cancel it to stop the daemon. Every task must end soon after.
+    pub shutdown: CancellationToken,
+    pub address: SocketAddr,
+    pub trials: Trials,
+    pub capacity: Capacity,
+    pub(super) chaos: super::chaos::Live,
+    pub(super) intake: Intake,
+    pub metrics: Arc<Metrics>,
+    pub problems: Arc<Problems>,
+    monitor: Monitor,
+    config: watch::Sender<Arc<Config>>,
+    /// The first settings, whose secret and roster outlast every reload.
+    settings: Arc<Settings>,
+    scheme: &'static str,
+    tasks: TaskTracker,
+    /// The committer outlasts the tasks, since they wait for it as they drain.
+    committer: TaskTracker,
+    drained: CancellationToken,
+    has_crashed: AtomicBool,
+}
+
+impl Deref for Daemon {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl Daemon {
+    /// Loads the store, which blocks, and starts committing and judging.
+    pub(super) fn start(
+        store: Store,
+        config: Config,
+        address: SocketAddr,
+        trials: Trials,
+    ) -> Result<Self> {
+        let settings = Arc::new(config.settings(store.secret()?));
+        let scheme = if config.file.tls.is_some() {
+            "https"
+        } else {
+            "http"
+        };
+        let config = watch::Sender::new(Arc::new(config));
+        let registry = prometheus::Registry::new();
+        let metrics = Arc::new(Metrics::new(&registry)?);
+        let problems = Arc::new(Problems::default());
+        let monitor = Monitor::new(
+            store.clone(),
+            settings.clone(),
+            config.subscribe(),
+            problems.clone(),
+        );
+        monitor.load()?;
+        let cores = tokio::runtime::Handle::current().metrics().num_workers();
+        let daemon = Self(Arc::new(Parts {
+            capacity: Capacity::new(cores),
+            chaos: Default::default(),
+            intake: Intake::new(2 * cores + 1, &settings, metrics.clone(), problems.clone()),
+            shutdown: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            committer: TaskTracker::new(),
+            drained: CancellationToken::new(),
+            has_crashed: AtomicBool::new(false),
+            store,
+            registry,
+            address,
+            trials,
+            metrics,
+            problems,
+            monitor,
+            config,
+            settings,
+            scheme,
+        }));
+        let this = daemon.clone();
+        let committer = spawn_blocking(move || this.intake.run(&this.store, &this.drained));
+        daemon.committer.spawn(daemon.clone().supervise(committer));
+        daemon.spawn(daemon.clone().keep_judging());
+        Ok(daemon)
+    }
+
+    async fn keep_judging(self) {
+        while self
+            .shutdown
+            .run_until_cancelled(tokio::time::sleep(SECOND))
+            .await
+            .is_some()
+        {
+            self.blocking(|monitor| monitor.tick(false)).await;
+        }
+    }
+
+    /// Runs a task that shutdown waits for. If it panics, the daemon stops rather than limp on.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.clone().supervise(tokio::spawn(task)));
+    }
+
+    async fn supervise(self, task: JoinHandle<()>) {
+        if task.await.is_err() {
+            self.has_crashed.store(true, Ordering::Relaxed);
+            self.shutdown.cancel();
+        }
+    }
+
+    /// Waits for `shutdown`, then for the work in progress, and saves everything.
+    pub async fn finish(&self) -> Result<()> {
+        self.shutdown.cancelled().await;
+        self.tasks.close();
+        let _ = tokio::time::timeout(10 * SECOND, self.tasks.wait()).await;
+        self.drained.cancel();
+        drop(self.intake.flush());
+        self.committer.close();
+        self.committer.wait().await;
+        let has_crashed = self.has_crashed.load(Ordering::Relaxed);
+        ensure!(
+            !has_crashed,
+            "a part of the daemon failed, so all of it stopped"
+        );
+        self.blocking(|monitor| monitor.tick(true)).await;
+        Ok(())
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.config.borrow().clone()
+    }
+
+    /// Changes whenever the files are reloaded.
+    pub fn configs(&self) -> watch::Receiver<Arc<Config>> {
+        self.config.subscribe()
+    }
+
+    pub(super) fn configure(&self, config: Config) {
+        let settings = Arc::new(Settings {
+            roster: self.settings.roster.clone(),
+            ..config.settings(self.settings.secret)
+        });
+        self.intake.configure(&settings);
+        self.monitor.configure(settings);
+        self.config.send_replace(Arc::new(config));
+    }
+
+    /// Where it listens, as a URL.
+    pub fn local_url(&self) -> String {
+        format!("{}://{}", self.scheme, self.address)
+    }
+
+    /// Where people reach it, without a final slash.
+    pub fn url(&self) -> String {
+        match &self.config().file.url {
+            Some(url) => url.as_str().trim_end_matches('/').into(),
+            None => self.local_url(),
+        }
+    }
+
+    /// Whether this daemon is the one that judges, probes and alerts. On SQLite it always is.
+    pub fn leading(&self) -> watch::Receiver<bool> {
+        self.monitor.leading.subscribe()
+    }
+
+    /// Each event that this daemon commits from now on.
+    pub fn events(&self) -> broadcast::Receiver<Event> {
+        self.monitor.events.subscribe()
+    }
+
+    /// How many requests wait for the next commit.
+    pub fn queue_depth(&self) -> usize {
+        self.intake.depth()
+    }
+
+    /// Counts a call without waiting for anything. It is lost if the store is away.
+    pub fn observe(&self, call: &Observation) {
+        self.intake.observe(call);
+    }
+
+    /// Counts the calls in a parcel, and returns once they would survive a crash.
+    pub async fn count<T>(
+        &self,
+        parcel: &Parcel,
+        count: impl FnOnce(&mut Counter, Timestamp) -> T,
+    ) -> Result<T, DaemonError> {
+        self.intake.availability()?;
+        let count = || self.intake.count(parcel, count);
+        let (counted, committed) = self.capacity.work(parcel.size, count).await;
+        let stopping = |_| DaemonError::unavailable("the daemon is stopping");
+        committed.await.map_err(stopping)?.map(|()| counted)
+    }
+
+    /// Reads the engine, with every call that this daemon has counted.
+    pub async fn view<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Engine, Timestamp) -> T + Send + 'static,
+    ) -> Result<T> {
+        if self.problems.is_healthy() && !self.drained.is_cancelled() {
+            let _ = self.intake.flush().await;
+        }
+        self.blocking(|monitor| monitor.view(|engine, now| look(engine, now)))
+            .await
+    }
+
+    /// Makes a change that is stored, with its events, before this returns. It works on any daemon
+    /// of a fleet, where `change` may run more than once.
+    pub async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnMut(&mut Engine, Timestamp) -> Result<(T, Vec<Event>)> + Send + 'static,
+    ) -> Result<T> {
+        self.blocking(|monitor| monitor.change(Depth::Checkpoint, change))
+            .await
+    }
+
+    pub async fn record_probe(&self, verdict: Verdict) -> Result<()> {
+        let record = move |engine: &mut Engine, _| Ok(((), engine.record_probe(verdict.clone())));
+        self.blocking(|monitor| monitor.change(Depth::Records, record))
+            .await
+    }
+
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Monitor) -> T + Send + 'static,
+    ) -> T {
+        let this = self.clone();
+        match spawn_blocking(move || work(&this.monitor)).await {
+            Ok(value) => value,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            // The runtime is shutting down, and takes this task with it.
+            Err(_) => std::future::pending().await,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! How an agent coped with faults, and whether monitoring followed a drill.
+
+use maud::{Markup, html};
+
+use crate::chaos::{DrillReport, Outcome, Overall};
+use crate::dashboard::parts::{Tone, capitalized, card, count, prose, stat, table};
+
+pub fn outcome(Overall { score, .. }: &Overall) -> (Tone, String) {
+    let tone = match score.run_outcome {
+        Outcome::Pass => Tone::Good,
+        Outcome::Degraded => Tone::Warn,
+        Outcome::Fail => Tone::Bad,
+    };
+    (tone, score.run_outcome.to_string())
+}
+
+pub fn show(run: &Overall) -> Markup {
+    let (score, (tone, word)) = (&run.score, outcome(run));
+    let rows = html! {
+        @for scenario in &run.scenarios {
+            tr {
+                th scope="row" { (scenario.name) " " span.chip { (scenario.kind) } @if scenario.is_idle() { " " (Tone::Warn.mark("had no effect")) } }
+                td.num { (count(scenario.matched)) }
+                td.num { (count(scenario.triggered)) }
+            }
+        }
+    };
+    html! {
+        dl.stats {
+            (stat("Resilience", score.resilience_score, "out of 100"))
+            (stat("Outcome", tone.mark(word), if score.unverified { "unverified: nothing checked its answer" } else { "by what the agent did" }))
+            (stat("Requests", count(run.requests_seen), "seen"))
+            (stat("Faults", count(run.injected_faults), "injected"))
+        }
+        @if !score.reasons.is_empty() {
+            (card("Why", html! { ul.list { @for reason in &score.reasons { li { span { (prose(&capitalized(reason))) } } } } }))
+        }
+        (card("Scenarios", table("Scenarios", &["Scenario", "#Matched", "#Fired"], rows)))
+    }
+}
+
+pub fn drill(report: &DrillReport, is_running: bool) -> Markup {
+    card(
+        "Did monitoring follow?",
+        html! {
+            ul.list {
+                @for step in &report.steps {
+                    li {
+                        div { p { (capitalized(&step.what)) } p.muted { (prose(&step.note)) } }
+                        @match (step.followed, step.after_secs) {
+                            (true, Some(seconds)) => (Tone::Good.mark(format!("after {seconds:.1} s"))),
+                            (true, None) => (Tone::Good.mark("yes")),
+                            (false, _) if !step.expected => (Tone::Plain.mark("not set up")),
+                            (false, _) if is_running => (Tone::Info.mark("waiting")),
+                            (false, _) => (Tone::Bad.mark("no")),
+                        }
+                    }
+                }
+            }
+            @for event in &report.incidents { p { a href={ "incidents/" (event.id) } { (event.tool) ": " (event.title) } } }
+        },
+    )
+}

@@ -1,0 +1,9 @@
+//! How the program meets the outside world, each way once: the clock, HTTP, credentials, server-sent
+//! events, and the MCP and LLM formats.
+
+pub mod auth;
+pub mod clock;
+pub mod llm;
+pub mod mcp;
+pub mod net;
+pub mod sse;
