@@ -4,7 +4,7 @@ WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo install --locked --path . --root /out
+    cargo install --locked --profile dist --path . --root /out
 
 # It has a shell because probes of stdio MCP servers need /bin/sh.
 FROM debian:bookworm-slim
