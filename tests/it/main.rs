@@ -25,3 +25,4 @@ mod sse;
 mod store;
 mod traces;
 mod trials;
+mod upgrade;
