@@ -14,20 +14,19 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use super::{ApiError, access};
 use crate::daemon::Daemon;
+use crate::wire::net;
 
 const MAX_CONNECTIONS: usize = 4096;
 /// The most that a request's line and headers may take, and so the most that a connection buffers.
 const MAX_HEAD: usize = 64 << 10;
 /// For a handshake, for a request's head, and between requests.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
-const DRAIN: Duration = Duration::from_secs(5);
 
 pub async fn serve(
     daemon: Daemon,
@@ -36,28 +35,16 @@ pub async fn serve(
     router: Router<Daemon>,
 ) {
     let router = TowerToHyperService::new(router.with_state(daemon.clone()));
-    let connections = TaskTracker::new();
-    while let Some(accepted) = daemon.shutdown.run_until_cancelled(listener.accept()).await {
-        match accepted {
-            Ok((stream, _)) => {
-                let connection = Connection {
-                    daemon: daemon.clone(),
-                    router: router.clone(),
-                    // Its own token, since polling a shared one takes a lock.
-                    shutdown: daemon.shutdown.child_token(),
-                    is_excess: connections.len() >= MAX_CONNECTIONS,
-                };
-                connections.spawn(connection.run(stream, tls.clone()));
-            }
-            Err(error) => {
-                tracing::warn!("cannot accept a connection: {error}");
-                sleep(Duration::from_millis(500)).await;
-            }
-        }
-    }
-    drop(listener);
-    connections.close();
-    let _ = timeout(DRAIN, connections.wait()).await;
+    let serve = |stream, shutdown, open| {
+        let connection = Connection {
+            daemon: daemon.clone(),
+            router: router.clone(),
+            shutdown,
+            is_excess: open >= MAX_CONNECTIONS,
+        };
+        connection.run(stream, tls.clone())
+    };
+    net::accept(listener, &daemon.shutdown, serve).await;
 }
 
 struct Connection {
@@ -69,7 +56,6 @@ struct Connection {
 
 impl Connection {
     async fn run(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
-        let _ = stream.set_nodelay(true);
         let Some(tls) = tls else {
             return self.speak(stream).await;
         };

@@ -8,13 +8,12 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
 use super::score::Ending;
+use crate::wire::process::ProcessGroup;
 
 /// Output past this is passed on and not kept.
 const MOST_OUTPUT: usize = 16 << 20;
@@ -96,15 +95,6 @@ impl Agent {
     }
 }
 
-/// A process group, which is killed when this is dropped.
-struct Group(Pid);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = killpg(self.0, Signal::SIGKILL);
-    }
-}
-
 /// Without `input`, the command reads this process's own.
 async fn execute(
     mut command: Command,
@@ -114,16 +104,12 @@ async fn execute(
 ) -> io::Result<Finished> {
     // Only the terminal's own process group may read from it.
     let is_apart = input.is_some() || !io::stdin().is_terminal();
-    if is_apart {
-        command.process_group(0);
-    }
     command.stdin(input.map_or_else(Stdio::inherit, |_| Stdio::piped()));
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.kill_on_drop(true).spawn()?;
-    let _group = child
-        .id()
-        .filter(|_| is_apart)
-        .map(|id| Group(Pid::from_raw(id as i32)));
+    let (mut child, _group) = match is_apart {
+        true => ProcessGroup::spawn(&mut command).map(|(child, group)| (child, Some(group)))?,
+        false => (command.kill_on_drop(true).spawn()?, None),
+    };
     if let Some((mut pipe, input)) = child.stdin.take().zip(input.map(Vec::from)) {
         tokio::spawn(async move { pipe.write_all(&input).await });
     }

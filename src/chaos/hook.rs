@@ -15,13 +15,14 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::injector::{self, Attempt, Injector};
+use super::injector::{Attempt, Injector};
 use super::request::Request;
 use super::tape::{Source, Tape};
 use super::wire::{self, Wire};
 use crate::drift::{Observation, Reply};
 use crate::fault::Effect;
 use crate::proxy::{Injected, Response};
+use crate::wire::{clock, net};
 
 pub const PATH: &str = "/v1/chaos/calls";
 const JSON: &str = "application/json";
@@ -244,7 +245,10 @@ async fn act(attempt: Attempt, real: Response) -> (Action, bool) {
     } else if times_out {
         raise("timeout", None, None, "a timeout")
     } else {
-        let (status, wait) = (head.status.as_u16(), injector::retry_after(&head.headers));
+        let (status, wait) = (
+            head.status.as_u16(),
+            net::retry_after(&head.headers, clock::now()),
+        );
         raise(
             "status",
             Some(status),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG, RETRY_AFTER};
+use http::header::{ACCEPT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG};
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use parking_lot::Mutex;
@@ -19,6 +19,7 @@ use super::tally::Tally;
 use super::wire::{self, Wire};
 use crate::fault::{Corruption, Effect, Hit, Plan, StreamFault};
 use crate::proxy::{self, Injected, Reset, Response, Unreachable};
+use crate::wire::{clock, net};
 
 pub struct Injector {
     pub plan: Plan,
@@ -183,7 +184,7 @@ impl Attempt {
                 || status == StatusCode::NOT_FOUND && matches!(wire, Wire::Plain);
             self.settle(match is_answer && !effect.is_some_and(Effect::refuses) {
                 true => Fate::Clean,
-                false => Fate::Failed(retry_after(response.headers())),
+                false => Fate::Failed(net::retry_after(response.headers(), clock::now())),
             });
             return Ok(response);
         }
@@ -302,9 +303,4 @@ impl Drop for Attempt {
     fn drop(&mut self) {
         self.settle(Fate::Failed(None));
     }
-}
-
-pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let seconds: u32 = headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
-    Some(Duration::from_secs(seconds.into()))
 }

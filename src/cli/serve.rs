@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use futures_util::FutureExt;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Exit, Outcome, block_on, output};
 use crate::daemon::{self, Daemon, Options, Storage};
+use crate::wire::process::{interruption, signals};
 use crate::yaml::Loader;
 use crate::{api, dashboard};
 
@@ -77,18 +78,11 @@ pub async fn start(options: Options) -> Result<Daemon> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most);
     // With a handler, passing a file size limit is a failed write and not the end of the process.
-    drop(signal(SignalKind::from_raw(Signal::SIGXFSZ as i32))?);
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
+    drop(signals(&[Signal::SIGXFSZ])?);
+    let interrupted = interruption()?;
     let (daemon, port) = daemon::start(options).await?;
     api::serve(&daemon, port, dashboard::pages());
     let shutdown = daemon.shutdown.clone();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        shutdown.cancel();
-    });
+    tokio::spawn(interrupted.map(move |()| shutdown.cancel()));
     Ok(daemon)
 }

@@ -1,7 +1,6 @@
 //! `shapewatch tap`: watches a stdio MCP server from between it and its client.
 
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +13,7 @@ use super::Outcome;
 use super::client::Remote;
 use crate::chaos::Relay;
 use crate::proxy::stdio::{self, Attached, Uplink};
+use crate::wire::process::exit_like;
 
 /// Clients kill a server that takes about two seconds to exit.
 const FLUSH: Duration = Duration::from_millis(1500);
@@ -86,16 +86,4 @@ async fn send(uplink: Arc<Uplink>, remote: Remote, stop: CancellationToken) {
         Ok(post) => uplink.run(post, &stop).await,
         Err(error) => tracing::warn!("shapewatch tap watches nothing: {error:#}"),
     }
-}
-
-/// Ends this process as the server ended: with its exit code, or by its signal.
-pub fn exit_like(status: ExitStatus) -> ! {
-    if let Some(signal) = status.signal() {
-        let _ = signal_hook::low_level::emulate_default_handler(signal);
-    }
-    std::process::exit(
-        status
-            .code()
-            .unwrap_or_else(|| 128 + status.signal().unwrap_or(0)),
-    )
 }

@@ -4,11 +4,11 @@ use http::request::Parts;
 use http::{HeaderName, Method};
 use serde_json::Value;
 
-use super::rpc::Message;
 use super::{Naming, graphql};
 use crate::ingest::arguments::Arguments;
 use crate::ingest::route;
 use crate::wire::llm;
+use crate::wire::mcp::{Message, ToolMessage};
 
 static PROBE: HeaderName = HeaderName::from_static("shapewatch-probe");
 static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
@@ -94,8 +94,8 @@ impl Call {
     }
 
     pub(super) fn of_mcp(body: &[u8]) -> Option<Self> {
-        let message = Message::read(Some(body).filter(|body| !body.is_empty())?)?;
-        let method = message.method.into_owned();
+        let message = ToolMessage::recognise(body)?;
+        let method = message.method.unwrap_or_default();
         if !(method.contains('/') || matches!(&*method, "" | "initialize" | "ping")) {
             return None;
         }
@@ -129,18 +129,14 @@ impl Call {
 }
 
 /// JSON-RPC that is not MCP has one route for all its methods, and each has its own shape.
-fn rpc_method(body: &[u8]) -> Option<&str> {
-    #[derive(serde::Deserialize)]
-    struct Request<'a> {
-        jsonrpc: &'a str,
-        method: &'a str,
-    }
+fn rpc_method(body: &[u8]) -> Option<String> {
     memchr::memmem::find(body, br#""jsonrpc""#)?;
-    let Request { jsonrpc, method } = serde_json::from_slice(body).ok()?;
+    let message = Message::parse(body)?;
+    let (version, method) = (message.jsonrpc?.get(), message.method?);
     let plain = method
         .bytes()
         .all(|b| b.is_ascii_alphanumeric() || b"_./".contains(&b));
-    (jsonrpc == "2.0" && plain && method.len() <= 60).then_some(method)
+    (version == r#""2.0""# && plain && method.len() <= 60).then_some(method)
 }
 
 fn trace_id(traceparent: &str) -> Option<String> {

@@ -9,12 +9,11 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use super::{Proxy, Reset};
+use crate::wire::net;
 
-const DRAIN: Duration = Duration::from_secs(5);
 /// How long a new connection may stay silent.
 const FIRST_BYTE: Duration = Duration::from_secs(60);
 
@@ -27,23 +26,11 @@ impl Proxy {
     /// The same, with each request going through whichever proxy is `latest` when it arrives.
     pub async fn serve_latest(
         latest: watch::Receiver<Arc<Self>>,
-        mut listener: TcpListener,
+        listener: TcpListener,
         stop: CancellationToken,
     ) {
-        let mut connections = JoinSet::new();
-        loop {
-            // Unlike the listener's own, this `accept` waits out a shortage of file descriptors.
-            let accepting = axum::serve::Listener::accept(&mut listener);
-            let Some((stream, _)) = stop.run_until_cancelled(accepting).await else {
-                break;
-            };
-            let serving = Self::connection(latest.clone(), stream, stop.child_token());
-            connections.spawn(serving);
-            while connections.try_join_next().is_some() {}
-        }
-        drop(listener);
-        let drained = async { while connections.join_next().await.is_some() {} };
-        let _ = tokio::time::timeout(DRAIN, drained).await;
+        let serve = |stream, stop, _| Self::connection(latest.clone(), stream, stop);
+        net::accept(listener, &stop, serve).await;
     }
 
     async fn connection(
@@ -51,7 +38,6 @@ impl Proxy {
         stream: TcpStream,
         stop: CancellationToken,
     ) {
-        let _ = stream.set_nodelay(true);
         let spoke = tokio::time::timeout(FIRST_BYTE, stream.readable());
         if !matches!(stop.run_until_cancelled(spoke).await, Some(Ok(_))) {
             return;

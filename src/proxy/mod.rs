@@ -13,7 +13,6 @@ mod piped;
 mod pool;
 mod reading;
 mod recorded;
-mod rpc;
 pub mod stdio;
 mod upstream;
 mod watch;

@@ -5,10 +5,9 @@ use std::borrow::Cow;
 use http::HeaderMap;
 use serde_json::Value;
 
-use super::rpc::Message;
 use super::{Kind, body, graphql};
 use crate::wire::llm::Api;
-use crate::wire::mcp::Output;
+use crate::wire::mcp::{Output, ToolMessage};
 use crate::wire::sse;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -97,7 +96,7 @@ impl<'a> From<Output<'a>> for Reading<'a> {
 }
 
 fn mcp_document(body: &[u8]) -> Reading<'_> {
-    match Message::read(body).and_then(|message| message.output()) {
+    match ToolMessage::recognise(body).and_then(|message| message.output()) {
         Some(output) => output.into(),
         // The older HTTP transport only acknowledges here, and answers on its own stream.
         None if body.is_empty() || body == b"Accepted" => Reading::Nothing,
@@ -108,7 +107,7 @@ fn mcp_document(body: &[u8]) -> Reading<'_> {
 /// A POST's stream holds one reply, after any number of the server's own messages.
 fn mcp_stream(stream: &[u8]) -> Option<Reading<'static>> {
     sse::parse(stream).iter().rev().find_map(|event| {
-        let output = Message::read(event.data.as_bytes())?.output()?;
+        let output = ToolMessage::recognise(event.data.as_bytes())?.output()?;
         Some(Reading::from(output).into_owned())
     })
 }

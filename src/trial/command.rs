@@ -8,8 +8,6 @@ use std::time::Duration;
 use axum::Router;
 use axum::routing::post;
 use bytes::Bytes;
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -20,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::session::{Ending, Session};
 use crate::wire::llm::Failure;
 use crate::wire::mcp;
+use crate::wire::process::ProcessGroup;
 
 const MAX_ANSWER: u64 = 1 << 20;
 
@@ -41,17 +40,6 @@ impl fmt::Display for AgentCommand {
             "command/{}",
             self.program.rsplit('/').next().unwrap_or_default()
         )
-    }
-}
-
-/// Ends whatever an agent started, also when its case is abandoned.
-struct Group(Option<u32>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        if let Some(leader) = self.0 {
-            let _ = killpg(Pid::from_raw(leader as i32), Signal::SIGKILL);
-        }
     }
 }
 
@@ -86,14 +74,13 @@ impl AgentCommand {
 
     async fn run(&self, prompt: &str, url: &str) -> std::io::Result<Ending> {
         let fill = |it: &String| it.replace("{mcp_url}", url).replace("{prompt}", prompt);
-        let mut child = Command::new(&self.program)
+        let mut command = Command::new(&self.program);
+        command
             .args(self.arguments.iter().map(fill))
             .envs([("SHAPEWATCH_PROMPT", prompt), ("SHAPEWATCH_MCP_URL", url)])
             .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .process_group(0)
-            .spawn()?;
-        let group = Group(child.id());
+            .stdout(Stdio::piped());
+        let (mut child, group) = ProcessGroup::spawn(&mut command)?;
         let pipes = child.stdin.take().zip(child.stdout.take());
         let (mut input, output) = pipes.ok_or(std::io::ErrorKind::BrokenPipe)?;
         let mut answer = Vec::new();

@@ -1,6 +1,20 @@
-//! What every outgoing connection shares.
+//! What every HTTP connection shares, outgoing or incoming.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::Duration;
+
+use axum::serve::Listener;
+use http::HeaderMap;
+use http::header::RETRY_AFTER;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::shape::time::Timestamp;
+
+const DRAIN: Duration = Duration::from_secs(5);
+/// Short enough to add to any time without overflow.
+const LONGEST_WAIT: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// Makes ring the process's TLS provider. Building a TLS client or server panics without one.
 pub fn install_tls() {
@@ -53,4 +67,41 @@ pub async fn body(mut response: reqwest::Response, limit: usize) -> anyhow::Resu
 /// Resolves `HOST:PORT`, to IPv4 if there is a choice.
 pub fn socket_address(text: &str) -> Option<SocketAddr> {
     text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6)
+}
+
+/// The wait that a `Retry-After` header asks for, in seconds or as a date.
+pub fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let wait = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => {
+            let until =
+                chrono::DateTime::<chrono::Utc>::from(httpdate::parse_http_date(text).ok()?);
+            Timestamp::from(until).since(now)
+        }
+    };
+    Some(wait.min(LONGEST_WAIT))
+}
+
+/// Serves each connection in a task until `stop`, then gives those in progress five seconds to end.
+/// `serve` is also given a token that `stop` cancels, and the number of connections already open.
+pub async fn accept<F: Future<Output = ()> + Send + 'static>(
+    mut listener: TcpListener,
+    stop: &CancellationToken,
+    serve: impl Fn(TcpStream, CancellationToken, usize) -> F,
+) {
+    let mut connections = JoinSet::new();
+    // Unlike the listener's own, this `accept` waits out a shortage of file descriptors.
+    while let Some((stream, _)) = stop
+        .run_until_cancelled(Listener::accept(&mut listener))
+        .await
+    {
+        while connections.try_join_next().is_some() {}
+        let _ = stream.set_nodelay(true);
+        // Each has its own token, since polling a shared one takes a lock.
+        connections.spawn(serve(stream, stop.child_token(), connections.len()));
+    }
+    drop(listener);
+    let drained = async { while connections.join_next().await.is_some() {} };
+    let _ = tokio::time::timeout(DRAIN, drained).await;
 }

@@ -26,3 +26,4 @@ mod store;
 mod traces;
 mod trials;
 mod upgrade;
+mod wire;

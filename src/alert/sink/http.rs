@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
-use http::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use http::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder, Response};
 use url::Url;
 
@@ -73,16 +73,12 @@ pub async fn send(
     Err(Failure { cause, retry })
 }
 
-/// From Discord's `retry_after`, or from `Retry-After` in seconds or as a date.
+/// From Discord's `retry_after`, or from `Retry-After`.
 fn wait_asked(response: &Response, body: &[u8], now: Timestamp) -> Option<Duration> {
     let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
-    let in_header = || {
-        let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
-        text.parse().ok().or_else(|| {
-            let date = httpdate::parse_http_date(text).ok()?;
-            Some(date.duration_since(UNIX_EPOCH).ok()?.as_secs_f64() - now.secs() as f64)
-        })
+    let wait = match json["retry_after"].as_f64() {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        None => net::retry_after(response.headers(), now),
     };
-    let seconds = json["retry_after"].as_f64().or_else(in_header)?;
-    Some(Duration::try_from_secs_f64(seconds).ok()?.min(HOUR))
+    Some(wait?.min(HOUR))
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::project::Scenarios;
-use super::{interruption, rehearse, show};
+use super::{rehearse, show};
 use crate::api::chaos;
 use crate::chaos::ExperimentView;
 use crate::chaos::experiment::Order;
 use crate::cli::client::{Person, Remote};
 use crate::cli::{Exit, Outcome, output};
 use crate::shape::time::SECOND;
+use crate::wire::process::interruption;
 
 const ROUTE: [&str; 3] = ["v1", "chaos", "experiments"];
 

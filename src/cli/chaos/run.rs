@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::project::{Files, Scenarios};
-use super::{interruption, show};
+use super::show;
 use crate::chaos::agent::{Agent, Echo};
 use crate::chaos::files::FOLDER;
 use crate::chaos::{self, Coverage, FieldMap, Overall, Published, Report, Session, Setup};
@@ -17,6 +17,7 @@ use crate::cli::client::Remote;
 use crate::cli::junit::{self, Case, Problem};
 use crate::cli::{Exit, Outcome, output};
 use crate::fault::Plan;
+use crate::wire::process::interruption;
 
 #[derive(clap::Args)]
 pub struct Faults {

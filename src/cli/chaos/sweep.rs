@@ -9,14 +9,15 @@ use anyhow::{bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
+use super::project;
 use super::run::Subject;
-use super::{interruption, project};
 use crate::chaos::sweep::{Finding, Sweep, Swept};
 use crate::chaos::{Dependence, FieldMap};
 use crate::cli::junit::{self, Case, Problem};
 use crate::cli::output::{self, BAD, DIM, GOOD, WARN, paint};
 use crate::cli::{Exit, Outcome};
 use crate::fault::Kind;
+use crate::wire::process::interruption;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use futures_util::FutureExt;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::options::{Named, Setup, Storage, Thresholds};
@@ -12,6 +12,7 @@ use super::{kept, print};
 use crate::cli::{Exit, Outcome, output};
 use crate::trial::{AgentCommand, Comparison, Kept, Report, Subject, Summary, Trial};
 use crate::wire::llm::{Api, Model, Provider};
+use crate::wire::process::interruption;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -133,10 +134,8 @@ struct Runner<'a> {
 impl<'a> Runner<'a> {
     fn new(storage: &'a Storage) -> Result<Self> {
         let stop = CancellationToken::new();
-        for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
-            let (mut signal, stop) = (signal(kind)?, stop.clone());
-            tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
-        }
+        let cancel = stop.clone();
+        tokio::spawn(interruption()?.map(move |()| cancel.cancel()));
         Ok(Self {
             storage,
             bars: MultiProgress::new(),

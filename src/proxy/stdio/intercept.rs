@@ -11,8 +11,6 @@ use futures_util::FutureExt;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio_util::task::TaskTracker;
@@ -22,6 +20,7 @@ use crate::proxy::body::Sent;
 use crate::proxy::exchange::Next;
 use crate::proxy::piped::Server;
 use crate::proxy::{Call, Exchange, Interceptor, Reset, Unreachable};
+use crate::wire::mcp::Message;
 
 /// Returns when the server's output has ended and every reply has been delivered.
 pub(super) fn run(mut pipes: Pipes, interceptor: Arc<dyn Interceptor>, runtime: Handle, pid: Pid) {
@@ -103,11 +102,6 @@ fn lines_of(from: impl Read) -> impl Iterator<Item = Vec<u8>> {
 }
 
 fn reply_id(line: &[u8]) -> Option<Value> {
-    #[derive(Deserialize)]
-    struct Header {
-        id: Value,
-        method: Option<IgnoredAny>,
-    }
-    let header: Header = serde_json::from_slice(line).ok()?;
-    header.method.is_none().then_some(header.id)
+    let message = Message::parse(line)?;
+    message.id.filter(|_| message.method.is_none())
 }

@@ -18,13 +18,13 @@ use std::{fs, thread};
 use futures_util::StreamExt;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use uplink::Uplink;
-
 use super::Interceptor;
+use crate::wire::process::signals;
+
+pub use uplink::Uplink;
 
 const PASSED_ON: [Signal; 6] = [
     Signal::SIGTERM,
@@ -47,7 +47,7 @@ pub enum Attached {
 
 /// Runs `command` behind this process's standard input and output, until it exits.
 pub async fn relay(mut command: Command, attached: Attached) -> io::Result<ExitStatus> {
-    let mut signals = signals()?;
+    let mut signals = signals(&PASSED_ON)?;
     let (input, output) = (unbuffered(io::stdin())?, unbuffered(io::stdout())?);
     let mut child = command
         .stdin(Stdio::piped())
@@ -113,17 +113,6 @@ impl Read for Paced {
 
 fn unbuffered(stream: impl AsFd) -> io::Result<fs::File> {
     stream.as_fd().try_clone_to_owned().map(fs::File::from)
-}
-
-fn signals() -> io::Result<impl futures_util::Stream<Item = Signal> + Unpin + Send> {
-    let mut streams = Vec::new();
-    for kind in PASSED_ON {
-        let mut heard = signal(SignalKind::from_raw(kind as i32))?;
-        streams.push(futures_util::stream::poll_fn(move |context| {
-            heard.poll_recv(context).map(|it| it.map(|()| kind))
-        }));
-    }
-    Ok(futures_util::stream::select_all(streams))
 }
 
 fn write_line(mut to: impl Write, line: &[u8]) -> io::Result<()> {

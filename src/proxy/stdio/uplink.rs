@@ -12,8 +12,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use crate::proxy::Call;
-use crate::proxy::rpc::Message;
-use crate::wire::mcp::Output;
+use crate::wire::mcp::{Output, ToolMessage};
 use crate::wire::{clock, net};
 
 const BATCH: usize = 1 << 20;
@@ -63,7 +62,7 @@ impl Uplink {
 
     /// Records a call from its whole JSON-RPC reply.
     pub fn record_reply(&self, call: &Call, reply: &[u8], latency: Duration) {
-        let message = Message::read(reply).filter(|_| call.watched);
+        let message = ToolMessage::recognise(reply).filter(|_| call.watched);
         if let Some(output) = message.and_then(|it| it.output()) {
             self.record(call, output, latency);
         }

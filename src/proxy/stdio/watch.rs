@@ -9,8 +9,8 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::{Pipes, Uplink};
-use crate::proxy::rpc::Message;
 use crate::proxy::{Call, MAX_BODY};
+use crate::wire::mcp::ToolMessage;
 
 /// Cancelled calls are never answered, so the oldest are forgotten past this many.
 const MAX_PENDING: usize = 4096;
@@ -42,7 +42,7 @@ pub(super) fn run(mut pipes: Pipes, uplink: &Uplink) {
             let Some(line) = line else {
                 return uplink.lost();
             };
-            if let Some(message) = Message::read(line)
+            if let Some(message) = ToolMessage::recognise(line)
                 && let Some((call, started)) = take_answered(&pending, &message)
                 && let Some(output) = message.output()
             {
@@ -55,10 +55,10 @@ pub(super) fn run(mut pipes: Pipes, uplink: &Uplink) {
 
 fn take_answered(
     pending: &Mutex<VecDeque<(Call, Instant)>>,
-    message: &Message,
+    message: &ToolMessage,
 ) -> Option<(Call, Instant)> {
     // The server's own requests have ids too, from a separate series.
-    let id = message.id.as_ref().filter(|_| message.method.is_empty())?;
+    let id = message.id.as_ref().filter(|_| message.method.is_none())?;
     let mut pending = pending.lock();
     let at = pending
         .iter()

@@ -1,11 +1,12 @@
 //! Sorts a provider's refusals by what a client should do about them.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use http::{HeaderMap, StatusCode};
 use serde_json::Value;
 
 use super::items;
+use crate::wire::{clock, net};
 
 /// How long a key rests after a 429 that names no delay: a minute's quota, and a margin.
 const REST: Duration = Duration::from_secs(65);
@@ -76,14 +77,10 @@ impl Failure {
 fn delay(headers: &HeaderMap, error: &Value) -> Option<Duration> {
     let header = |name| headers.get(name)?.to_str().ok();
     let seconds = |text: &str| Duration::try_from_secs_f64(text.trim().parse().ok()?).ok();
-    let date = |text| {
-        let until = httpdate::parse_http_date(text).ok()?;
-        Some(until.duration_since(SystemTime::now()).unwrap_or_default())
-    };
     let in_body = items(&error["details"]).find_map(|detail| detail["retryDelay"].as_str());
     (header("retry-after-ms")
         .and_then(seconds)
         .map(|millis| millis / 1000))
-    .or_else(|| header("retry-after").and_then(|text| seconds(text).or_else(|| date(text))))
+    .or_else(|| net::retry_after(headers, clock::now()))
     .or_else(|| seconds(in_body?.trim_end_matches('s')))
 }

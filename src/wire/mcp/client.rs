@@ -260,7 +260,9 @@ impl Incoming {
             (Some(_), Some(id), _) => Self::Asked(Message::refusal(id, -32601, "Method not found")),
             // A server that could not read the request cannot name it.
             (None, id, Some(error)) if id.as_ref().is_none_or(|id| id == awaited) => {
-                Self::Reply(Err(Error::Rpc(error)))
+                Self::Reply(Err(Error::Rpc(
+                    serde_json::from_str(error.get()).unwrap_or_default(),
+                )))
             }
             (None, Some(id), None) if id == awaited => {
                 let result = serde_json::from_str(message.result.map_or("null", |raw| raw.get()));

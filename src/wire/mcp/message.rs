@@ -1,24 +1,48 @@
 //! JSON-RPC messages as they are on the wire. Their parts stay unparsed until someone asks.
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 use tokio::io::AsyncRead;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
+use super::payload::{CallResult, Output};
+
 /// The most bytes that one message may have.
 pub const MAX_MESSAGE: usize = 64 << 20;
 
 /// A request (`method` and `id`), a notification (`method` alone) or a reply.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Message<'a> {
+pub struct Message<'a, P = &'a RawValue, R = &'a RawValue> {
+    #[serde(borrow)]
+    pub jsonrpc: Option<&'a RawValue>,
     pub id: Option<Value>,
     pub method: Option<String>,
+    pub params: Option<P>,
+    pub result: Option<R>,
     #[serde(borrow)]
-    pub params: Option<&'a RawValue>,
+    pub error: Option<&'a RawValue>,
+}
+
+/// A message with the parts of a `tools/call` read in the same pass, for what watches in passing.
+pub(crate) type ToolMessage<'a> = Message<'a, CallParams<'a>, CallResult<'a>>;
+
+#[derive(Default, Deserialize)]
+pub(crate) struct CallParams<'a> {
+    pub name: Option<String>,
+    pub uri: Option<String>,
     #[serde(borrow)]
-    pub result: Option<&'a RawValue>,
-    pub error: Option<RpcError>,
+    pub arguments: Option<&'a RawValue>,
+    #[serde(rename = "_meta")]
+    pub meta: Option<Meta>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Meta {
+    pub traceparent: Option<String>,
+    #[serde(rename = "shapewatch/probe")]
+    pub probe: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -29,11 +53,29 @@ pub struct RpcError {
     pub message: String,
 }
 
+impl<'a, P: Deserialize<'a>, R: Deserialize<'a>> Message<'a, P, R> {
+    fn from_object(bytes: &'a [u8]) -> Option<Self> {
+        let object = Some(bytes).filter(|it| it.trim_ascii_start().starts_with(b"{"))?;
+        serde_json::from_str(str::from_utf8(object).ok()?).ok()
+    }
+}
+
+impl<'a> ToolMessage<'a> {
+    /// `None` without a `jsonrpc` key, since any JSON may come through a proxy.
+    pub fn recognise(bytes: &'a [u8]) -> Option<Self> {
+        Self::from_object(bytes).filter(|it| it.jsonrpc.is_some())
+    }
+
+    /// `None` unless this is a reply.
+    pub fn output(&self) -> Option<Output<'a>> {
+        (self.result.as_ref().map(CallResult::output)).or(self.error.map(|_| Output::Failed))
+    }
+}
+
 impl<'a> Message<'a> {
     /// `None` for anything but a JSON object, such as a log line on the wrong stream.
     pub fn parse(bytes: &'a [u8]) -> Option<Self> {
-        let is_object = bytes.trim_ascii_start().starts_with(b"{");
-        is_object.then(|| serde_json::from_slice(bytes).ok())?
+        Self::from_object(bytes)
     }
 
     pub fn request(id: impl Serialize, method: &str, params: &Value) -> Value {

@@ -13,8 +13,9 @@ mod stdio;
 
 pub use client::{Client, Endpoint, Error, Server};
 pub use headers::routing_headers;
+pub(crate) use message::ToolMessage;
 pub use message::{MAX_MESSAGE, Message, RpcError, Tool, lines};
-pub(crate) use payload::{CallResult, Output};
+pub(crate) use payload::Output;
 pub use payload::{Payload, payload};
 pub use serve::respond;
 

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::StreamExt;
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -16,52 +15,24 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
 use super::client::{Error, Incoming};
 use super::lines;
+use crate::wire::process::ProcessGroup;
 use crate::yaml::Secret;
 
 /// How long a server has to end by itself, and then again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
 
-/// Leads the server's process group, and kills the group when its own input ends. The kernel
-/// closes that pipe however we end, so not even SIGKILL leaves a server behind.
-const GUARD: &str = "trap '' TERM; read _; kill -s KILL 0";
-
 pub struct Process {
     child: Child,
     input: Option<ChildStdin>,
     output: FramedRead<ChildStdout, AnyDelimiterCodec>,
-    group: Group,
-}
-
-struct Group {
-    id: Pid,
-    /// Not reaped before the group is dropped, so `id` can name no other group.
-    _guard: Child,
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = killpg(self.id, Signal::SIGKILL);
-    }
-}
-
-impl Group {
-    fn start() -> Result<Self> {
-        let mut command = Command::new("/bin/sh");
-        command.args(["-c", GUARD]).env_clear().process_group(0);
-        command.stdin(Stdio::piped());
-        command.stdout(Stdio::null()).stderr(Stdio::null());
-        let guard = command.spawn().context("cannot start /bin/sh")?;
-        let id = Pid::from_raw(guard.id().context("/bin/sh ended")? as i32);
-        Ok(Self { id, _guard: guard })
-    }
+    group: ProcessGroup,
 }
 
 impl Process {
     pub fn start(words: &[String], env: &BTreeMap<String, Secret>) -> Result<Self> {
         let (program, arguments) = words.split_first().context("the command is empty")?;
-        let group = Group::start()?;
         let mut command = Command::new(program);
-        command.args(arguments).process_group(group.id.as_raw());
+        command.args(arguments);
         // Our own tokens are no business of the server's.
         for (name, _) in std::env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"SHAPEWATCH_") {
@@ -72,8 +43,8 @@ impl Process {
         // Its log may hold secrets and response values.
         command.stderr(Stdio::null());
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let started = command.kill_on_drop(true).spawn();
-        let mut child = started.context("cannot start the server's command")?;
+        let started = ProcessGroup::spawn(&mut command);
+        let (mut child, group) = started.context("cannot start the server's command")?;
         Ok(Self {
             input: child.stdin.take(),
             output: lines(child.stdout.take().context("the server has no output")?),
@@ -114,7 +85,7 @@ impl Process {
     pub async fn close(mut self) {
         self.input = None;
         if timeout(GRACE, self.child.wait()).await.is_err() {
-            let _ = killpg(self.group.id, Signal::SIGTERM);
+            self.group.signal(Signal::SIGTERM);
             let _ = timeout(GRACE, self.child.wait()).await;
         }
     }
