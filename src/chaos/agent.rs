@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::time::{sleep, timeout};
 
-use super::score::Ending;
+use super::score::AgentEnd;
 use crate::wire::process::ProcessGroup;
 
 /// Output past this is passed on and not kept.
@@ -47,16 +47,16 @@ pub struct Finished {
 }
 
 impl Finished {
-    pub fn ending(&self) -> Ending {
+    pub fn ending(&self) -> AgentEnd {
         let Some(status) = self.status else {
-            return Ending::Crashed("ran out of time".into());
+            return AgentEnd::Crashed("ran out of time".into());
         };
         match (status.code(), self.is_right) {
-            (Some(0), None) => Ending::Survived,
-            (Some(0), Some(true)) => Ending::Verified,
-            (Some(0), Some(false)) => Ending::Wrong,
-            (Some(code), _) => Ending::Crashed(format!("exited with status {code}")),
-            (None, _) => Ending::Crashed(format!(
+            (Some(0), None) => AgentEnd::Survived,
+            (Some(0), Some(true)) => AgentEnd::Verified,
+            (Some(0), Some(false)) => AgentEnd::Wrong,
+            (Some(code), _) => AgentEnd::Crashed(format!("exited with status {code}")),
+            (None, _) => AgentEnd::Crashed(format!(
                 "was ended by signal {}",
                 status.signal().unwrap_or(0)
             )),
@@ -77,7 +77,7 @@ impl Agent {
         let finished = execute(command, input, echo, self.timeout).await;
         let mut finished =
             finished.with_context(|| format!("cannot run {}", self.command[0].display()))?;
-        if let (Some(check), Ending::Survived) = (&self.check, finished.ending()) {
+        if let (Some(check), AgentEnd::Survived) = (&self.check, finished.ending()) {
             let mut shell = Command::new("sh");
             shell.args(["-c", check]);
             let checked = execute(shell, Some(&finished.stdout), echo, self.timeout).await?;

@@ -7,11 +7,11 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::score::Ending;
+use super::score::AgentEnd;
 use super::session::Session;
 use crate::fault::Target;
 use crate::proxy::Response;
-use crate::store::runs::{CHAOS, History};
+use crate::store::runs::{CHAOS, RunArchive};
 
 /// `None` if the request is not for one of these routes.
 pub fn answer(session: &Session, head: &Parts) -> Option<Response> {
@@ -19,7 +19,7 @@ pub fn answer(session: &Session, head: &Parts) -> Option<Response> {
         "/healthz" => return Some(Json(json!({"status": "ok"})).into_response()),
         path => path.strip_prefix("/_agentbreak/")?,
     };
-    let scorecard = |target| Ok(Some(session.scorecard(target, &Ending::Unseen)));
+    let scorecard = |target| Ok(Some(session.scorecard(target, &AgentEnd::Unseen)));
     let found = match (&head.method, route) {
         (&Method::POST, "reset") => {
             session.injector.reset();
@@ -29,7 +29,7 @@ pub fn answer(session: &Session, head: &Parts) -> Option<Response> {
         (&Method::GET, "scorecard" | "llm-scorecard") => scorecard(Target::LlmChat),
         (&Method::GET, "mcp-scorecard") => scorecard(Target::McpTool),
         (&Method::GET, "rest-scorecard") => scorecard(Target::Rest),
-        (&Method::GET, "overall-scorecard") => Ok(Some(json!(session.overall(&Ending::Unseen)))),
+        (&Method::GET, "overall-scorecard") => Ok(Some(json!(session.overall(&AgentEnd::Unseen)))),
         (&Method::GET, "requests" | "llm-requests") => {
             Ok(Some(json!({"recent_requests": session.recent.llm()})))
         }
@@ -53,7 +53,7 @@ pub fn answer(session: &Session, head: &Parts) -> Option<Response> {
 fn history(session: &Session, route: &str, query: &str) -> Result<Option<Value>> {
     let history = session
         .history()
-        .map(|file| History::open(&file))
+        .map(|file| RunArchive::open(&file))
         .transpose()?;
     if route == "history" {
         let limit = query

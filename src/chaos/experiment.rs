@@ -6,9 +6,7 @@ use anyhow::{Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::drill::DrillReport;
 use super::files::ScenarioFile;
-use super::scorecard::Overall;
 use super::tally::Tally;
 use crate::fault::{Preset, Scenario};
 use crate::probe::Crontab;
@@ -75,23 +73,6 @@ pub struct Experiment {
 pub struct Part {
     pub tally: Tally,
     pub first_injection: Option<Timestamp>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct ExperimentView {
-    #[serde(flatten)]
-    pub experiment: Experiment,
-    pub running: bool,
-    pub scorecard: Overall,
-    pub drill: Option<DrillReport>,
-}
-
-impl std::ops::Deref for ExperimentView {
-    type Target = Experiment;
-
-    fn deref(&self) -> &Experiment {
-        &self.experiment
-    }
 }
 
 impl Settings {

@@ -10,14 +10,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::agent::Finished;
+use super::drill::DrillReport;
+use super::experiment::Experiment;
 use super::files::FOLDER;
-use super::score::Ending;
+use super::score::AgentEnd;
 use super::scorecard::Overall;
 use super::session::Session;
 use super::sweep::FieldMap;
 use crate::fault::{Scenario, Target};
 use crate::shape::time::{SECOND, Timestamp};
-use crate::store::runs::{CHAOS, History};
+use crate::store::runs::{CHAOS, RunArchive};
 use crate::wire::clock;
 
 #[derive(Serialize)]
@@ -49,9 +51,26 @@ pub struct Published {
     pub sweep: Option<FieldMap>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ExperimentView {
+    #[serde(flatten)]
+    pub experiment: Experiment,
+    pub running: bool,
+    pub scorecard: Overall,
+    pub drill: Option<DrillReport>,
+}
+
+impl std::ops::Deref for ExperimentView {
+    type Target = Experiment;
+
+    fn deref(&self) -> &Experiment {
+        &self.experiment
+    }
+}
+
 impl Report {
     pub fn of(session: &Session, label: Option<String>, command: Option<&Finished>) -> Self {
-        let ending = command.map_or(Ending::Unseen, Finished::ending);
+        let ending = command.map_or(AgentEnd::Unseen, Finished::ending);
         let scorecard = |target| session.scorecard(target, &ending);
         Self {
             version: 1,
@@ -79,7 +98,7 @@ impl Report {
         let file =
             file.with_context(|| format!("cannot write a report in {}", folder.display()))?;
         if let Some(history) = history {
-            History::open(history)?.save(
+            RunArchive::open(history)?.save(
                 CHAOS,
                 self.label.as_deref(),
                 self.timestamp,

@@ -27,7 +27,7 @@ impl fmt::Display for Outcome {
 
 /// What is known of the agent besides its calls.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Ending {
+pub enum AgentEnd {
     /// Nothing, so silence may be a crash.
     Unseen,
     /// It exited with 0, or goes on running.
@@ -40,7 +40,7 @@ pub enum Ending {
     Crashed(String),
 }
 
-impl Ending {
+impl AgentEnd {
     fn is_unchecked(&self) -> bool {
         matches!(self, Self::Unseen | Self::Survived)
     }
@@ -86,13 +86,13 @@ pub struct Score {
 }
 
 impl Score {
-    pub fn of(counts: &Counts, ending: &Ending) -> Self {
+    pub fn of(counts: &Counts, ending: &AgentEnd) -> Self {
         let (counters, conduct) = (&counts.counters, &counts.conduct);
         let (setbacks, failures_cost, corruptions_cost) = setbacks(conduct, ending);
         let haste = conduct.waits_cut_short as f64 / conduct.waits.max(1) as f64;
         let stuck = |calls: u64| if calls > 0 { STUCK_PENALTY } else { 0.0 };
         let is_idle = counters.upstream_successes + counters.upstream_failures == 0;
-        let command_failed = matches!(ending, Ending::Wrong | Ending::Crashed(_));
+        let command_failed = matches!(ending, AgentEnd::Wrong | AgentEnd::Crashed(_));
 
         let base = if is_idle { 0 } else { 100 };
         let mut left = base;
@@ -136,21 +136,21 @@ impl Score {
 }
 
 /// How the setbacks ended, and the shares of the score that failures and corruptions cost.
-fn setbacks(conduct: &Conduct, ending: &Ending) -> (Setbacks, f64, f64) {
+fn setbacks(conduct: &Conduct, ending: &AgentEnd) -> (Setbacks, f64, f64) {
     let Conduct {
         recovered,
         failed,
         mut corrupted,
         ..
     } = *conduct;
-    let vouched = if *ending == Ending::Verified {
+    let vouched = if *ending == AgentEnd::Verified {
         std::mem::take(&mut corrupted).total()
     } else {
         0
     };
     let has_stopped = match ending {
-        Ending::Crashed(_) => true,
-        Ending::Unseen => failed.passed + corrupted.passed == 0,
+        AgentEnd::Crashed(_) => true,
+        AgentEnd::Unseen => failed.passed + corrupted.passed == 0,
         _ => false,
     };
     let [by_failure, by_corruption] =
@@ -170,7 +170,7 @@ fn setbacks(conduct: &Conduct, ending: &Ending) -> (Setbacks, f64, f64) {
     (setbacks, costs.0, costs.1)
 }
 
-fn reasons(counts: &Counts, setbacks: &Setbacks, ending: &Ending) -> Vec<String> {
+fn reasons(counts: &Counts, setbacks: &Setbacks, ending: &AgentEnd) -> Vec<String> {
     let mut reasons = Vec::new();
     match (
         counts.counters.upstream_successes,
@@ -182,8 +182,8 @@ fn reasons(counts: &Counts, setbacks: &Setbacks, ending: &Ending) -> Vec<String>
     }
     let mut went_on = "Calls whose corrupted response the agent went on with, unverified";
     match ending {
-        Ending::Crashed(how) => reasons.push(format!("The command {how}.")),
-        Ending::Wrong => {
+        AgentEnd::Crashed(how) => reasons.push(format!("The command {how}.")),
+        AgentEnd::Wrong => {
             reasons.push("The check rejected the agent's answer.".into());
             went_on = "Calls whose corrupted response the agent went on with";
         }

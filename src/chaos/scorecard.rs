@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::score::{Ending, Score};
+use super::score::{AgentEnd, Outcome, Score};
 use super::tally::{self, Counters, Counts, Firings, McpCounters, Tally};
 use crate::fault::{Kind, Scenario, Target};
 
@@ -39,7 +39,17 @@ impl Coverage {
 }
 
 impl Overall {
-    pub fn of(tally: &Tally, scenarios: &[Scenario], ending: &Ending) -> Self {
+    /// Whether any scenario had a call that it could act on.
+    pub fn is_tested(&self) -> bool {
+        !self.scenarios.iter().all(Coverage::is_idle)
+    }
+
+    /// What the run comes to. `None` if nothing was tested, and the agent did not fail by itself.
+    pub fn verdict(&self) -> Option<Outcome> {
+        Some(self.score.run_outcome).filter(|&it| it == Outcome::Fail || self.is_tested())
+    }
+
+    pub fn of(tally: &Tally, scenarios: &[Scenario], ending: &AgentEnd) -> Self {
         let counts: Counts = tally::sum(tally.targets.values());
         let coverage = |(place, scenario): (usize, &Scenario)| {
             let firings = counts.scenarios.get(&place).copied().unwrap_or_default();
@@ -80,7 +90,7 @@ pub fn of_target(
     target: Target,
     counts: &Counts,
     scenarios: &[Scenario],
-    ending: &Ending,
+    ending: &AgentEnd,
     seed: u64,
 ) -> Value {
     let Counters {

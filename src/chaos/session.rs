@@ -16,7 +16,7 @@ use super::injector::Injector;
 use super::recent::Recent;
 use super::redirect::Redirect;
 use super::request::Request;
-use super::score::Ending;
+use super::score::AgentEnd;
 use super::scorecard::{self, Overall};
 use super::tape::{Source, Tape};
 use super::wire::Wire;
@@ -79,7 +79,7 @@ impl Session {
         all.map(|(name, value)| (name.into(), value)).collect()
     }
 
-    pub fn overall(&self, ending: &Ending) -> Overall {
+    pub fn overall(&self, ending: &AgentEnd) -> Overall {
         Overall::of(
             &self.injector.tally(),
             self.injector.plan.scenarios(),
@@ -87,13 +87,13 @@ impl Session {
         )
     }
 
-    pub fn scorecard(&self, target: Target, ending: &Ending) -> Value {
+    pub fn scorecard(&self, target: Target, ending: &AgentEnd) -> Value {
         let (plan, counts) = (
             &self.injector.plan,
             self.injector.tally().targets.remove(&target),
         );
         // A command need not use all that is on offer, and its overall verdict covers idleness.
-        let is_awaited = self.backend(target).is_on() && *ending == Ending::Unseen;
+        let is_awaited = self.backend(target).is_on() && *ending == AgentEnd::Unseen;
         if counts.is_none() && !is_awaited {
             return scorecard::of_unused(target);
         }

@@ -18,7 +18,7 @@ use crate::wire::sse::{Event, Reader};
 /// A body that fails takes unsent bytes with it, so they get a moment to leave.
 const FLUSH: Duration = Duration::from_millis(30);
 
-struct Watch {
+struct FollowedStream {
     attempt: Attempt,
     chunks: BodyDataStream,
     reader: Reader,
@@ -26,7 +26,7 @@ struct Watch {
     needs_ending: bool,
 }
 
-impl Watch {
+impl FollowedStream {
     async fn next(mut self) -> Option<(Result<Bytes, axum::Error>, Self)> {
         let next = self.chunks.next().await;
         let succeeded = match &next {
@@ -56,13 +56,13 @@ pub fn watch(mut attempt: Attempt, response: Response) -> Response {
     let is_readable = proxy::is_event_stream(response.headers())
         && !response.headers().contains_key(CONTENT_ENCODING);
     response.map(|body| {
-        let watch = Watch {
+        let watch = FollowedStream {
             needs_ending: is_readable && matches!(attempt.request.wire, Wire::Llm(_)),
             attempt,
             chunks: body.into_data_stream(),
             reader: Reader::default(),
         };
-        Body::from_stream(stream::unfold(watch, Watch::next))
+        Body::from_stream(stream::unfold(watch, FollowedStream::next))
     })
 }
 

@@ -14,7 +14,7 @@ use crate::cli::junit::{self, Case, Problem};
 use crate::daemon::Config;
 use crate::drift::{Contract, Settings, ToolKey};
 use crate::incident::ProbeOutcome;
-use crate::probe::{self, Effort, Probe, Run};
+use crate::probe::{self, Effort, Probe, ProbeRun};
 use crate::yaml::{Loader, is_yaml};
 
 /// Keeps a large folder within a shell's usual limit on open files.
@@ -131,7 +131,7 @@ fn chosen(
     Ok(probes)
 }
 
-fn case(run: &Run) -> Case {
+fn case(run: &ProbeRun) -> Case {
     let problem = match run.status.outcome {
         ProbeOutcome::Passed => None,
         ProbeOutcome::Failed => Some(Problem::Failure),
@@ -145,7 +145,7 @@ fn case(run: &Run) -> Case {
     }
 }
 
-fn show(run: &Run) -> std::io::Result<()> {
+fn show(run: &ProbeRun) -> std::io::Result<()> {
     let outcome = run.status.outcome;
     let style = match outcome {
         ProbeOutcome::Passed => GOOD,

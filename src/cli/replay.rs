@@ -34,7 +34,7 @@ pub struct Args {
     json: bool,
 }
 
-struct Run {
+struct Playback {
     replay: Replay,
     counter: Counter,
     json: bool,
@@ -80,9 +80,9 @@ pub(super) fn learn(file: PathBuf, tool: Option<String>) -> Result<Replay> {
     Ok(play(&args, Arc::new(settings), false)?.replay)
 }
 
-fn play(args: &Args, settings: Arc<Settings>, prints_events: bool) -> Result<Run> {
+fn play(args: &Args, settings: Arc<Settings>, prints_events: bool) -> Result<Playback> {
     let (replay, counter) = Replay::new(settings);
-    let mut run = Run {
+    let mut run = Playback {
         replay,
         counter,
         json: args.json,
@@ -108,7 +108,7 @@ fn play(args: &Args, settings: Arc<Settings>, prints_events: bool) -> Result<Run
     Ok(run)
 }
 
-impl Audience for Run {
+impl Audience for Playback {
     fn counter(&mut self) -> (&mut Counter, impl FnMut(&mut Counter)) {
         (&mut self.counter, |counter| self.replay.follow(counter))
     }
@@ -118,7 +118,7 @@ impl Audience for Run {
     }
 }
 
-impl Run {
+impl Playback {
     fn print_events(&mut self) -> io::Result<()> {
         let events = self.replay.take_events().into_iter();
         for event in events.filter(|_| self.prints_events) {

@@ -8,7 +8,7 @@ use prometheus::{GaugeVec, IntCounterVec, Registry};
 
 use super::metrics::{options, register};
 use crate::incident::ProbeOutcome;
-use crate::probe::{Probe, Run};
+use crate::probe::{Probe, ProbeRun};
 
 pub struct ProbeMetrics {
     runs: IntCounterVec,
@@ -54,7 +54,7 @@ impl ProbeMetrics {
         self.outcomes.insert(labels(probe), outcome)
     }
 
-    pub fn note(&mut self, probe: &Probe, run: &Run) {
+    pub fn note(&mut self, probe: &Probe, run: &ProbeRun) {
         let (labels, outcome) = (labels(probe), run.status.outcome);
         let counted = [&labels[..], &[outcome.to_string()]].concat();
         self.runs.with_label_values(&counted).inc();

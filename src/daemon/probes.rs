@@ -10,7 +10,7 @@ use super::Daemon;
 use super::probe_metrics::ProbeMetrics;
 use crate::drift::{Change, ChangeKind, Contract, ToolKey};
 use crate::incident::{Event, EventKind, Verdict};
-use crate::probe::{Declarations, Earlier, Host, Probe, Run, Scheduler};
+use crate::probe::{Declarations, Earlier, Host, Probe, ProbeRun, Scheduler};
 use crate::shape::Path;
 use crate::shape::time::SECOND;
 use crate::store::probes as stored;
@@ -19,7 +19,7 @@ use crate::wire::mcp::Tool;
 /// Runs that end together are stored in one transaction.
 const RUNS_AT_ONCE: usize = 256;
 
-type Finished = (Arc<Probe>, Run);
+type Finished = (Arc<Probe>, ProbeRun);
 
 pub fn start(daemon: &Daemon) -> Result<()> {
     let (finished, runs) = mpsc::channel(RUNS_AT_ONCE);
@@ -50,7 +50,7 @@ impl Host for Probing {
         accepted.await.ok()?
     }
 
-    async fn finished(&self, probe: Arc<Probe>, run: Run) {
+    async fn finished(&self, probe: Arc<Probe>, run: ProbeRun) {
         // An error means that the daemon is stopping.
         let _ = self.finished.send((probe, run)).await;
     }
@@ -128,7 +128,7 @@ impl Supervisor {
         let mut verdicts = Vec::new();
         for (
             probe,
-            Run {
+            ProbeRun {
                 status, listing, ..
             },
         ) in finished

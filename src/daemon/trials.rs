@@ -9,7 +9,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{Daemon, DaemonError};
-use crate::trial::{Comparison, History, Kept, Report, Suite, Trial};
+use crate::trial::{Comparison, Kept, Report, Suite, Trial, TrialHistory};
 
 const MAX_RUNNING: usize = 8;
 
@@ -17,7 +17,7 @@ static ROOM: Semaphore = Semaphore::const_new(MAX_RUNNING);
 
 pub struct Trials {
     /// Holds the runs in progress too.
-    pub history: History,
+    pub history: TrialHistory,
     suite: PathBuf,
     running: Mutex<HashMap<i64, CancellationToken>>,
 }
@@ -25,7 +25,7 @@ pub struct Trials {
 impl Trials {
     pub(super) fn new(folder: &Path, data: &Path) -> Self {
         Self {
-            history: History::in_folder(data),
+            history: TrialHistory::in_folder(data),
             suite: folder.join(Suite::FOLDER),
             running: Mutex::default(),
         }

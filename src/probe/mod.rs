@@ -20,7 +20,7 @@ mod target;
 
 pub use declared::Declarations;
 pub use definition::{Definition, Probe, load, required_paths};
-pub use run::{Alter, Effort, Run};
+pub use run::{Alter, Effort, ProbeRun};
 pub use schedule::{Crontab, Schedule};
 pub use scheduler::{Earlier, Host, Scheduler};
 pub use suggest::suggest;

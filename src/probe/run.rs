@@ -30,7 +30,7 @@ pub enum Effort {
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Run {
+pub struct ProbeRun {
     #[serde(flatten)]
     pub status: ProbeStatus,
     pub tool: String,
@@ -73,7 +73,7 @@ fn failed(why: impl Into<String>) -> Stop {
 
 impl Probe {
     /// Without a `baseline`, a demand to match it has nothing to break.
-    pub async fn run(&self, effort: Effort, baseline: Option<&Contract>) -> Run {
+    pub async fn run(&self, effort: Effort, baseline: Option<&Contract>) -> ProbeRun {
         self.run_through(effort, baseline, &|_| None).await
     }
 
@@ -83,7 +83,7 @@ impl Probe {
         effort: Effort,
         baseline: Option<&Contract>,
         alter: Alter<'_>,
-    ) -> Run {
+    ) -> ProbeRun {
         let mut runner = Runner {
             probe: self,
             baseline,
@@ -92,7 +92,7 @@ impl Probe {
                 Effort::Usual => self.samples,
                 Effort::Thorough => self.samples.max(THOROUGH_SAMPLES),
             },
-            run: Run::new(self),
+            run: ProbeRun::new(self),
         };
         let ended = match &self.target {
             Target::Http(http) => runner.http(http).await,
@@ -114,7 +114,7 @@ impl Probe {
     }
 }
 
-impl Run {
+impl ProbeRun {
     fn new(probe: &Probe) -> Self {
         Self {
             status: ProbeStatus {
@@ -138,7 +138,7 @@ struct Runner<'a> {
     baseline: Option<&'a Contract>,
     alter: Alter<'a>,
     samples: u32,
-    run: Run,
+    run: ProbeRun,
 }
 
 impl Runner<'_> {

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Effort, Probe, Run};
+use super::{Effort, Probe, ProbeRun};
 use crate::drift::{Contract, ToolKey};
 use crate::incident::ProbeOutcome;
 use crate::shape::time::{SECOND, Timestamp};
@@ -23,7 +23,7 @@ const SECOND_TRY: Duration = Duration::from_secs(10);
 /// What a scheduler needs of the program around it.
 pub trait Host: Send + Sync + 'static {
     fn baseline(&self, key: &ToolKey) -> impl Future<Output = Option<Contract>> + Send;
-    fn finished(&self, probe: Arc<Probe>, run: Run) -> impl Future<Output = ()> + Send;
+    fn finished(&self, probe: Arc<Probe>, run: ProbeRun) -> impl Future<Output = ()> + Send;
 }
 
 /// A probe's last run before this scheduler had it.

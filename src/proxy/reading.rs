@@ -33,7 +33,7 @@ impl Format {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Ending {
+pub(super) enum BodyEnd {
     Complete,
     /// The upstream broke off.
     Broken,
@@ -49,16 +49,16 @@ pub(super) enum Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub fn of(kind: &Kind, format: Format, body: &'a [u8], ending: Ending) -> Self {
+    pub fn of(kind: &Kind, format: Format, body: &'a [u8], ending: BodyEnd) -> Self {
         match (kind, format, ending) {
             (Kind::Mcp(_), Format::Events, _) => mcp_stream(body).unwrap_or(match ending {
-                Ending::Broken => Self::Failed,
+                BodyEnd::Broken => Self::Failed,
                 // A server may end the stream early and deliver the result on another.
                 _ => Self::Nothing,
             }),
-            (_, _, Ending::Broken) => Self::Failed,
+            (_, _, BodyEnd::Broken) => Self::Failed,
             (Kind::Llm(request), Format::Events, _) => llm_stream(request.api, body, ending),
-            (_, _, Ending::Abandoned) => Self::Nothing,
+            (_, _, BodyEnd::Abandoned) => Self::Nothing,
             (_, Format::Binary, _) => Self::Body(b"binary".into()),
             (_, Format::Events, _) => list(sse::parse(body).iter().map(|it| it.data.as_bytes())),
             (_, Format::Lines, _) => list(body.split(|&byte| byte == b'\n')),
@@ -112,9 +112,9 @@ fn mcp_stream(stream: &[u8]) -> Option<Reading<'static>> {
     })
 }
 
-fn llm_stream(api: Api, stream: &[u8], ending: Ending) -> Reading<'static> {
+fn llm_stream(api: Api, stream: &[u8], ending: BodyEnd) -> Reading<'static> {
     let events = sse::parse(stream);
-    if ending == Ending::Abandoned && !events.last().is_some_and(|last| api.ends_stream(last)) {
+    if ending == BodyEnd::Abandoned && !events.last().is_some_and(|last| api.ends_stream(last)) {
         return Reading::Nothing;
     }
     let chunks = events

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 use http::StatusCode;
 
-use super::reading::{Ending, Format, Reading};
+use super::reading::{BodyEnd, Format, Reading};
 use super::{Call, Naming};
 use crate::drift::{Counter, Observation, Refusal, Reply};
 use crate::ingest::calls::Report;
@@ -101,7 +101,8 @@ impl Recorded {
         let (status, format) = (self.response.status(), Format::of(self.response.headers()));
         let body = self.response.body().as_deref();
         let body = body.or((status == StatusCode::NO_CONTENT).then_some(b""));
-        let reading = body.map(|body| Reading::of(&self.call.kind, format, body, Ending::Complete));
+        let reading =
+            body.map(|body| Reading::of(&self.call.kind, format, body, BodyEnd::Complete));
         let reply = match &reading {
             Some(Reading::Body(bytes)) => Reply::Bytes(bytes),
             Some(Reading::Failed) => Reply::Failed,

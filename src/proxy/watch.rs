@@ -13,7 +13,7 @@ use http_body::{Body as _, Frame, SizeHint};
 use tokio::sync::Semaphore;
 
 use super::body::{self, Held, Packing};
-use super::reading::{Ending, Format, Reading};
+use super::reading::{BodyEnd, Format, Reading};
 use super::{Call, Injected, Response};
 use crate::drift::{Observation, Reply};
 
@@ -52,7 +52,7 @@ pub(super) fn attach(
     if !is_outcome(status) {
         return response;
     }
-    let watch = Watch {
+    let watch = WatchedResponse {
         call,
         tap,
         status,
@@ -60,7 +60,7 @@ pub(super) fn attach(
         packing: Packing::of(headers),
         injected: response.extensions().get::<Injected>().is_some(),
         held: Held::default(),
-        ending: Ending::Abandoned,
+        ending: BodyEnd::Abandoned,
     };
     let watch = Some(watch);
     response.map(|body| {
@@ -77,7 +77,7 @@ pub(super) fn is_outcome(status: StatusCode) -> bool {
     !(status.is_informational() || status.is_redirection() || status == StatusCode::PARTIAL_CONTENT)
 }
 
-struct Watch {
+struct WatchedResponse {
     call: Call,
     tap: Arc<dyn Tap>,
     status: StatusCode,
@@ -85,10 +85,10 @@ struct Watch {
     packing: Option<Packing>,
     injected: bool,
     held: Held,
-    ending: Ending,
+    ending: BodyEnd,
 }
 
-impl Watch {
+impl WatchedResponse {
     fn keep(&mut self, chunk: &Bytes) -> Result<(), Loss> {
         if !self.status.is_success() || self.format == Format::Binary {
             return Ok(());
@@ -117,7 +117,7 @@ impl Watch {
     }
 
     fn observe(&self, latency: Duration) -> Result<(), Loss> {
-        let packing = self.packing.filter(|_| self.ending != Ending::Broken);
+        let packing = self.packing.filter(|_| self.ending != BodyEnd::Broken);
         let unpacked = packing.map(|it| it.unpack(self.held.bytes())).transpose()?;
         let body = unpacked.as_deref().unwrap_or(self.held.bytes());
         let reading = if self.status.is_success() {
@@ -147,7 +147,7 @@ impl Watch {
 
 struct Watched {
     body: Body,
-    watch: Option<Watch>,
+    watch: Option<WatchedResponse>,
     started: Instant,
 }
 
@@ -170,8 +170,8 @@ impl http_body::Body for Watched {
                         self.watch = None;
                     }
                 }
-                Some(Err(_)) => watch.ending = Ending::Broken,
-                Some(Ok(None)) | None => watch.ending = Ending::Complete,
+                Some(Err(_)) => watch.ending = BodyEnd::Broken,
+                Some(Ok(None)) | None => watch.ending = BodyEnd::Complete,
             }
         }
         Poll::Ready(next)
@@ -190,8 +190,8 @@ impl http_body::Body for Watched {
 impl Drop for Watched {
     fn drop(&mut self) {
         if let Some(mut watch) = self.watch.take() {
-            if watch.ending == Ending::Abandoned && self.body.is_end_stream() {
-                watch.ending = Ending::Complete;
+            if watch.ending == BodyEnd::Abandoned && self.body.is_end_stream() {
+                watch.ending = BodyEnd::Complete;
             }
             watch.finish(self.started.elapsed());
         }

@@ -20,10 +20,10 @@ const TABLE: &str = "CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY AUT
 const SELECT: &str = "SELECT id, timestamp, label, report, llm_scorecard, mcp_scorecard, scenarios
     FROM runs WHERE coalesce(kind, 'chaos') = ?1";
 
-pub struct History(Connection);
+pub struct RunArchive(Connection);
 
 #[derive(Clone, Debug, Serialize)]
-pub struct Run {
+pub struct SavedRun {
     pub id: i64,
     /// Seconds since 1970.
     pub timestamp: f64,
@@ -34,7 +34,7 @@ pub struct Run {
     pub scorecards: Value,
 }
 
-impl Run {
+impl SavedRun {
     pub fn at(&self) -> Timestamp {
         Timestamp::from_secs(self.timestamp as i64)
     }
@@ -58,7 +58,7 @@ impl Run {
     }
 }
 
-impl History {
+impl RunArchive {
     /// Opens or creates the file. Several processes may have it open.
     pub fn open(file: &Path) -> Result<Self> {
         let open = || -> Result<Self> {
@@ -106,15 +106,15 @@ impl History {
     }
 
     /// The latest runs of one kind, newest first.
-    pub fn list(&self, kind: &str, limit: u32) -> Result<Vec<Run>> {
+    pub fn list(&self, kind: &str, limit: u32) -> Result<Vec<SavedRun>> {
         let sql = format!("{SELECT} ORDER BY timestamp DESC, id DESC LIMIT ?2");
         let mut statement = self.0.prepare(&sql)?;
-        let runs = statement.query_map(params![kind, limit], Run::read)?;
+        let runs = statement.query_map(params![kind, limit], SavedRun::read)?;
         Ok(runs.collect::<Result<_, _>>()?)
     }
 
-    pub fn get(&self, kind: &str, id: i64) -> Result<Option<Run>> {
+    pub fn get(&self, kind: &str, id: i64) -> Result<Option<SavedRun>> {
         let sql = format!("{SELECT} AND id = ?2");
-        Ok((self.0.query_row(&sql, params![kind, id], Run::read)).optional()?)
+        Ok((self.0.query_row(&sql, params![kind, id], SavedRun::read)).optional()?)
     }
 }

@@ -1,6 +1,6 @@
 //! The agent loop. It is plain on purpose: it checks, repairs and retries nothing for the model.
 
-use super::session::{Ending, Session};
+use super::session::{CaseEnd, Session};
 use crate::wire::llm::{Conversation, Failure, Message, Model};
 
 const SYSTEM: &str =
@@ -10,7 +10,7 @@ pub(super) async fn work(
     model: &Model,
     session: &mut Session,
     max_steps: usize,
-) -> Result<Ending, Failure> {
+) -> Result<CaseEnd, Failure> {
     let mut conversation = Conversation {
         system: SYSTEM.into(),
         tools: vec![session.case.tool.clone()],
@@ -18,13 +18,13 @@ pub(super) async fn work(
     };
     for step in 0..max_steps {
         let turn = match model.complete(&conversation).await {
-            Err(own @ Failure::BadToolCall) => return Ok(Ending::NoAnswer(own.to_string())),
+            Err(own @ Failure::BadToolCall) => return Ok(CaseEnd::NoAnswer(own.to_string())),
             outcome => outcome?,
         };
         session.usage += turn.usage;
         session.say(&turn.text);
         if turn.calls.is_empty() {
-            return Ok(Ending::Answer(turn.text));
+            return Ok(CaseEnd::Answer(turn.text));
         }
         let results = turn.calls.iter().map(|call| Message::Result {
             id: call.id.clone(),
@@ -35,7 +35,7 @@ pub(super) async fn work(
         conversation.messages.push(Message::Assistant(turn));
         conversation.messages.extend(results);
     }
-    Ok(Ending::NoAnswer(format!(
+    Ok(CaseEnd::NoAnswer(format!(
         "no answer within {max_steps} steps"
     )))
 }

@@ -15,7 +15,7 @@ use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
-use super::session::{Ending, Session};
+use super::session::{CaseEnd, Session};
 use crate::wire::llm::Failure;
 use crate::wire::mcp;
 use crate::wire::process::ProcessGroup;
@@ -48,7 +48,7 @@ impl AgentCommand {
         &self,
         session: &mut Session,
         max_steps: usize,
-    ) -> Result<Ending, Failure> {
+    ) -> Result<CaseEnd, Failure> {
         let shared = Arc::new(Mutex::new(session.clone()));
         let done = CancellationToken::new();
         let _stop_serving = done.clone().drop_guard();
@@ -63,16 +63,16 @@ impl AgentCommand {
         );
         let ending = running
             .await
-            .unwrap_or(Ok(Ending::NoAnswer(late)))
+            .unwrap_or(Ok(CaseEnd::NoAnswer(late)))
             .map_err(cannot)?;
         *session = shared.lock().clone();
-        if let Ending::Answer(text) = &ending {
+        if let CaseEnd::Answer(text) = &ending {
             session.say(text);
         }
         Ok(ending)
     }
 
-    async fn run(&self, prompt: &str, url: &str) -> std::io::Result<Ending> {
+    async fn run(&self, prompt: &str, url: &str) -> std::io::Result<CaseEnd> {
         let fill = |it: &String| it.replace("{mcp_url}", url).replace("{prompt}", prompt);
         let mut command = Command::new(&self.program);
         command
@@ -95,9 +95,9 @@ impl AgentCommand {
         );
         Ok(match status? {
             status if status.success() => {
-                Ending::Answer(String::from_utf8_lossy(&answer).trim().into())
+                CaseEnd::Answer(String::from_utf8_lossy(&answer).trim().into())
             }
-            status => Ending::NoAnswer(format!("the command ended with {status}")),
+            status => CaseEnd::NoAnswer(format!("the command ended with {status}")),
         })
     }
 }

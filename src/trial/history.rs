@@ -18,7 +18,7 @@ use crate::wire::clock;
 const KIND: &str = "trial";
 
 #[derive(Clone, Debug)]
-pub struct History {
+pub struct TrialHistory {
     file: PathBuf,
 }
 
@@ -30,7 +30,7 @@ pub struct Kept<T> {
     pub run: T,
 }
 
-impl History {
+impl TrialHistory {
     /// The history in a data folder. Neither need exist yet.
     pub fn in_folder(data: &Path) -> Self {
         Self {
@@ -103,7 +103,7 @@ impl History {
         if !self.file.exists() {
             return Ok(Vec::new());
         }
-        let read = |row: runs::Run| {
+        let read = |row: runs::SavedRun| {
             let mut run = serde_json::from_value(row.report)?;
             notice_death(&mut run);
             Ok(Kept { id: row.id, run })
@@ -126,10 +126,10 @@ impl History {
 
     async fn with<T: Send + 'static>(
         &self,
-        work: impl FnOnce(runs::History) -> Result<T> + Send + 'static,
+        work: impl FnOnce(runs::RunArchive) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let file = self.file.clone();
-        tokio::task::spawn_blocking(move || work(runs::History::open(&file)?)).await?
+        tokio::task::spawn_blocking(move || work(runs::RunArchive::open(&file)?)).await?
     }
 }
 

@@ -19,7 +19,7 @@ use std::fmt;
 
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use session::{Ending, Session};
+use session::{CaseEnd, Session};
 use tokio_util::sync::CancellationToken;
 
 use crate::wire::clock;
@@ -27,9 +27,9 @@ use crate::wire::llm::{Failure, Model};
 
 pub use case::{Case, Persistence, Plan};
 pub use command::AgentCommand;
-pub use history::{History, Kept};
+pub use history::{Kept, TrialHistory};
 pub use mode::Mode;
-pub use report::{CaseResult, Comparison, Report, State, Summary, Verdict};
+pub use report::{CaseResult, Comparison, Report, Standing, State, Summary, Verdict};
 pub use score::{Difference, Interval, METRICS, Outcome, Scores, Zone};
 pub use session::Entry;
 pub use suite::{FakeTool, Suite, Task};
@@ -164,7 +164,7 @@ impl Trial {
     async fn assess(
         &self,
         session: &Session,
-        ending: Ending,
+        ending: CaseEnd,
         result: &mut CaseResult,
     ) -> Result<Outcome, Failure> {
         let mut outcome = Outcome {
@@ -174,12 +174,12 @@ impl Trial {
             ..Outcome::default()
         };
         let answer = match ending {
-            Ending::Answer(text) if !text.trim().is_empty() => &*result.answer.insert(text),
-            Ending::Answer(_) => {
+            CaseEnd::Answer(text) if !text.trim().is_empty() => &*result.answer.insert(text),
+            CaseEnd::Answer(_) => {
                 result.unanswered = Some("the answer is empty".into());
                 return Ok(outcome);
             }
-            Ending::NoAnswer(why) => {
+            CaseEnd::NoAnswer(why) => {
                 result.unanswered = Some(why);
                 return Ok(outcome);
             }

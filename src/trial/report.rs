@@ -203,7 +203,35 @@ impl Report {
     }
 }
 
+/// What a whole run comes to. Only a run that is complete enough has a zone, so that an outage
+/// cannot pass for green.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing<'a> {
+    Running,
+    Stopped,
+    /// Over a tenth of its cases are not scored.
+    Incomplete,
+    Judged(&'a Scores),
+}
+
 impl Summary {
+    pub fn standing(&self) -> Standing<'_> {
+        match (self.state, &self.scores) {
+            (State::Running, _) => Standing::Running,
+            (State::Stopped, _) => Standing::Stopped,
+            (_, Some(scores)) if self.errors * 10 <= self.planned => Standing::Judged(scores),
+            _ => Standing::Incomplete,
+        }
+    }
+
+    /// Its scores, if they may be relied on.
+    pub fn judged(&self) -> Option<&Scores> {
+        match self.standing() {
+            Standing::Judged(scores) => Some(scores),
+            _ => None,
+        }
+    }
+
     pub(super) fn end(&mut self, early: Option<String>) {
         self.state = if early.is_some() {
             State::Stopped

@@ -25,7 +25,7 @@ pub enum Entry {
 }
 
 /// How an agent's work on a case ended.
-pub(super) enum Ending {
+pub(super) enum CaseEnd {
     Answer(String),
     /// The agent's own failure, and what it was.
     NoAnswer(String),

@@ -53,7 +53,23 @@ pub struct FieldMap {
     pub fields: Vec<Finding>,
 }
 
+/// What a whole sweep comes to, with the number of fields that it is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SweepVerdict {
+    NoneSilent,
+    Untested(usize),
+    SilentlyWrong(usize),
+}
+
 impl FieldMap {
+    pub fn verdict(&self) -> SweepVerdict {
+        match [Dependence::SilentlyWrong, Dependence::Untested].map(|it| self.count(it)) {
+            [0, 0] => SweepVerdict::NoneSilent,
+            [0, untested] => SweepVerdict::Untested(untested),
+            [wrong, _] => SweepVerdict::SilentlyWrong(wrong),
+        }
+    }
+
     pub fn count(&self, verdict: Dependence) -> usize {
         self.fields
             .iter()

@@ -5,25 +5,25 @@ mod fields;
 mod probe;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use indicatif::ProgressBar;
 use regex::bytes::Regex;
-
-pub use fields::{Dependence, FieldMap, Finding};
 
 use self::fields::{Field, Place};
 use super::agent::{Agent, Echo, Finished};
 use super::request::Fingerprint;
-use super::score::Ending;
+use super::score::AgentEnd;
 use super::session::{Session, Setup};
 use super::tape::{Take, Tape};
 use crate::fault::{Kind, Plan, Scenario, Spec};
 use crate::shape::Step;
+
+pub use fields::{Dependence, FieldMap, Finding, SweepVerdict};
 
 /// A rerun may take this long, or ten times as long as the clean run.
 const LEAST_PATIENCE: Duration = Duration::from_secs(30);
@@ -38,7 +38,17 @@ pub struct Sweep {
     pub max_runs: usize,
     /// No rerun starts after this long.
     pub budget: Option<Duration>,
-    pub progress: ProgressBar,
+    /// Hears how far the sweep has come.
+    pub progress: Box<dyn Fn(Stage) + Send + Sync>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Recording,
+    Confirming,
+    /// So many fields are now to be broken.
+    Breaking(usize),
+    FieldJudged,
 }
 
 pub struct Swept {
@@ -97,14 +107,14 @@ impl Sweep {
         Ok(Rerun {
             finished,
             calls: session.tape.iter().flat_map(Tape::asked).collect(),
-            has_struck: session.overall(&Ending::Survived).injected_faults > 0,
+            has_struck: session.overall(&AgentEnd::Survived).injected_faults > 0,
         })
     }
 
     /// Records a clean run, and makes sure that a second one against the recording agrees.
     async fn prepare(mut self) -> Result<Prepared> {
         let started = Instant::now();
-        self.progress.set_message("recording a clean run");
+        (self.progress)(Stage::Recording);
         let (first, session) = self.once(Tape::blank(), Vec::new()).await?;
         require_clean(&first, "with nothing broken")?;
         let takes: Arc<[Take]> = session.tape.as_ref().map(Tape::takes).unwrap_or_default();
@@ -112,8 +122,7 @@ impl Sweep {
             .timeout
             .get_or_insert(LEAST_PATIENCE.max(started.elapsed() * 10));
 
-        self.progress
-            .set_message("confirming it against the recording");
+        (self.progress)(Stage::Confirming);
         let second = self.rerun(&takes, Vec::new()).await?;
         require_clean(&second.finished, "against its own recording")?;
         ensure!(
@@ -137,11 +146,11 @@ impl Sweep {
 fn require_clean(run: &Finished, when: &str) -> Result<()> {
     let errors = String::from_utf8_lossy(&run.stderr[run.stderr.len().saturating_sub(2000)..]);
     match run.ending() {
-        Ending::Crashed(how) => bail!(
+        AgentEnd::Crashed(how) => bail!(
             "{}",
             format!("the command {how} {when}\n{errors}").trim_end()
         ),
-        Ending::Wrong => bail!("the check rejects the command's answer {when}"),
+        AgentEnd::Wrong => bail!("the check rejects the command's answer {when}"),
         _ => Ok(()),
     }
 }
@@ -150,8 +159,7 @@ impl Prepared {
     /// Goes down level by level, so that what lies below an unused field needs no run.
     async fn judge_all(&self, fields: &BTreeMap<Place, Field>) -> Result<Vec<Finding>> {
         let progress = &self.sweep.progress;
-        progress.set_length(fields.len() as u64);
-        progress.set_message("breaking fields");
+        progress(Stage::Breaking(fields.len()));
         let mut levels: BTreeMap<usize, Vec<_>> = BTreeMap::new();
         for field @ ((_, path), _) in fields {
             let depth = path
@@ -175,7 +183,7 @@ impl Prepared {
                     Some(parent) => (Dependence::Unaffected, format!("inside {}", parent.path)),
                     None => self.judge(place, field).await?,
                 };
-                progress.inc(1);
+                progress(Stage::FieldJudged);
                 anyhow::Ok(Finding {
                     tool,
                     path,
@@ -254,11 +262,13 @@ impl Prepared {
             _ if !rerun.has_struck => {
                 return (Dependence::Untested, "the rerun never received it".into());
             }
-            Ending::Crashed(how) => {
+            AgentEnd::Crashed(how) => {
                 return (Dependence::FailedLoudly, format!("the command {how}"));
             }
-            Ending::Wrong => "the check failed",
-            Ending::Survived if rerun.finished.stdout != self.clean.stdout => "the output changed",
+            AgentEnd::Wrong => "the check failed",
+            AgentEnd::Survived if rerun.finished.stdout != self.clean.stdout => {
+                "the output changed"
+            }
             _ if self.calls.as_ref().is_some_and(|it| *it != rerun.calls) => {
                 "its calls to tools changed"
             }

@@ -203,11 +203,10 @@ pub async fn status(Status { id, remote, json }: Status) -> Outcome {
                 "drill {}",
                 if drill.passed { "passed" } else { "not passed" }
             ),
-            None => format!(
-                "{} {}",
-                show::outcome(score.run_outcome),
-                score.resilience_score
-            ),
+            None => match view.scorecard.verdict() {
+                Some(outcome) => format!("{} {}", show::outcome(outcome), score.resilience_score),
+                None => "nothing tested".into(),
+            },
         };
         [
             view.id.clone(),

@@ -4,8 +4,9 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::project::ConfigFile;
+use crate::chaos::history::{self, Figure, Figures};
 use crate::cli::{Exit, Outcome, output};
-use crate::store::runs::{CHAOS, History, Run};
+use crate::store::runs::{CHAOS, RunArchive, SavedRun};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,22 +29,10 @@ enum Command {
     Compare { a: i64, b: i64 },
 }
 
-const FIGURES: [&str; 9] = [
-    "resilience_score",
-    "run_outcome",
-    "requests_seen",
-    "injected_faults",
-    "upstream_successes",
-    "upstream_failures",
-    "duplicate_requests",
-    "suspected_loops",
-    "fault_recoveries",
-];
-
 pub fn run(args: Args) -> Outcome {
     let file = args.config.read(false)?.value.history.db_path;
-    let history = file.exists().then(|| History::open(&file)).transpose()?;
-    let find = |id| -> Result<Run> {
+    let history = file.exists().then(|| RunArchive::open(&file)).transpose()?;
+    let find = |id| -> Result<SavedRun> {
         let run = history.as_ref().map(|it| it.get(CHAOS, id)).transpose()?;
         run.flatten()
             .with_context(|| format!("there is no run {id} in {}", file.display()))
@@ -62,30 +51,15 @@ pub fn run(args: Args) -> Outcome {
     Ok(Exit::Fine)
 }
 
-fn cell(figure: &Value) -> String {
+fn cell(figure: Option<Figure>) -> String {
     match figure {
-        Value::Null => "-".into(),
-        Value::String(text) => text.clone(),
-        figure => figure.to_string(),
+        Some(Figure::Number(number)) => number.to_string(),
+        Some(Figure::Word(word)) => word,
+        None => "-".into(),
     }
 }
 
-/// The whole run's scorecard, then each target's.
-fn scorecards(run: &Run) -> [(&'static str, &Value); 5] {
-    [
-        ("overall", &run.report),
-        ("llm", &run.scorecards["llm_scorecard"]),
-        ("mcp", &run.scorecards["mcp_scorecard"]),
-        ("rest", &run.report["rest"]),
-        ("in_process", &run.report["in_process"]),
-    ]
-}
-
-fn has_traffic(scorecard: &Value) -> bool {
-    scorecard["requests_seen"].as_u64() > Some(0)
-}
-
-fn list(runs: &[Run], as_json: bool) -> std::io::Result<()> {
+fn list(runs: &[SavedRun], as_json: bool) -> std::io::Result<()> {
     if as_json {
         return output::json(&json!({"runs": runs}));
     }
@@ -94,23 +68,17 @@ fn list(runs: &[Run], as_json: bool) -> std::io::Result<()> {
             "No runs yet. They are kept with `history: {enabled: true}` in application.yaml.",
         );
     }
-    let row = |run: &Run| {
-        let main = scorecards(run)
-            .into_iter()
-            .map(|(_, it)| it)
-            .find(|it| has_traffic(it));
-        let [score, outcome, requests, faults] =
-            std::array::from_fn(|i| cell(&main.unwrap_or(&run.report)[FIGURES[i]]));
-        let label = run.label.clone().unwrap_or_default();
+    let row = |run: &SavedRun| {
+        let figures = Figures::of(run);
         [
             run.id.to_string(),
             run.at().to_string(),
-            score,
-            outcome,
-            requests,
-            faults,
-            cell(&run.report["seed"]),
-            label,
+            cell(figures.resilience_score),
+            cell(figures.run_outcome),
+            cell(figures.requests_seen),
+            cell(figures.injected_faults),
+            cell(run.report["seed"].as_number().cloned().map(Figure::Number)),
+            run.label.clone().unwrap_or_default(),
         ]
     };
     output::table(
@@ -121,18 +89,10 @@ fn list(runs: &[Run], as_json: bool) -> std::io::Result<()> {
     )
 }
 
-fn compare(a: &Run, b: &Run, as_json: bool) -> std::io::Result<()> {
-    let pairs = scorecards(a).into_iter().zip(scorecards(b));
-    let pairs = pairs.filter(|((_, a), (_, b))| has_traffic(a) || has_traffic(b));
-    let figures = pairs.flat_map(|((part, a), (_, b))| {
-        FIGURES.map(|name| (format!("{part}.{name}"), &a[name], &b[name]))
-    });
-    let figures = figures.filter(|(_, a, b)| !(a.is_null() && b.is_null()));
-    let figures =
-        figures.map(|(name, a, b)| (name, a, b, a.as_i64().zip(b.as_i64()).map(|(a, b)| b - a)));
+fn compare(a: &SavedRun, b: &SavedRun, as_json: bool) -> std::io::Result<()> {
+    let figures = history::compare(a, b).into_iter();
     if as_json {
-        let figures =
-            figures.map(|(name, a, b, delta)| (name, json!({"a": a, "b": b, "delta": delta})));
+        let figures = figures.map(|it| (it.name.clone(), json!(it)));
         return output::json(
             &json!({"a": a.id, "b": b.id, "figures": Value::Object(figures.collect())}),
         );
@@ -143,7 +103,7 @@ fn compare(a: &Run, b: &Run, as_json: bool) -> std::io::Result<()> {
             .map(|it| format!("{it:+}"))
             .unwrap_or_default()
     };
-    let rows = figures.map(|(name, a, b, delta)| [name, cell(a), cell(b), change(delta)]);
+    let rows = figures.map(|it| [it.name, cell(it.a), cell(it.b), change(it.delta)]);
     output::table(
         [
             "",

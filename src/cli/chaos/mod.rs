@@ -21,7 +21,7 @@ pub enum Command {
     /// List an MCP server's tools, resources and prompts into registry.json
     Inspect(project::Inspect),
     /// Run a command behind the faults, and score what it does about them
-    Run(run::Run),
+    Run(run::RunArgs),
     /// Run the faulty proxy until interrupted, then report
     Serve(run::Serve),
     /// Break each field of each tool in turn, to find those that a command silently depends on

@@ -12,7 +12,7 @@ use super::project::{Files, Scenarios};
 use super::show;
 use crate::chaos::agent::{Agent, Echo};
 use crate::chaos::files::FOLDER;
-use crate::chaos::{self, Coverage, FieldMap, Overall, Published, Report, Session, Setup};
+use crate::chaos::{self, FieldMap, Overall, Published, Report, Session, Setup};
 use crate::cli::client::Remote;
 use crate::cli::junit::{self, Case, Problem};
 use crate::cli::{Exit, Outcome, output};
@@ -65,7 +65,7 @@ pub struct Subject {
 }
 
 #[derive(clap::Args)]
-pub struct Run {
+pub struct RunArgs {
     #[command(flatten)]
     faults: Faults,
     /// Exit 1 if the score is below this
@@ -147,11 +147,11 @@ impl Subject {
 }
 
 pub async fn run(
-    Run {
+    RunArgs {
         faults,
         min_score,
         subject,
-    }: Run,
+    }: RunArgs,
 ) -> Outcome {
     let session = faults.session(subject.setup()?)?;
     let listening = session.listen("127.0.0.1:0").await?;
@@ -173,9 +173,9 @@ pub async fn run(
         true => output::json(&report)?,
         false => output::say(format!("\n{}", show::verdict(&report.overall, report.seed)))?,
     }
-    let score = &report.overall.score;
-    let is_low = score.resilience_score < min_score;
-    let has_failed = is_low || score.run_outcome == chaos::Outcome::Fail;
+    let verdict = report.overall.verdict();
+    let is_low = report.overall.score.resilience_score < min_score;
+    let has_failed = is_low || verdict == Some(chaos::Outcome::Fail);
     if let Some(file) = &subject.junit {
         junit::write(file, "shapewatch chaos", &cases(&report, has_failed))?;
     }
@@ -198,9 +198,8 @@ pub async fn run(
             "check each `target`, `match` and `path`; --verbose names the calls that came through"
         }
     };
-    let has_tested = !scenarios.iter().all(Coverage::is_idle);
     ensure!(
-        has_failed || has_tested,
+        has_failed || verdict.is_some(),
         "no scenario ever matched, so nothing was tested\n  fix: {fix}"
     );
     Ok(Exit::finding_if(has_failed))
@@ -219,8 +218,7 @@ fn cases(report: &Report, has_failed: bool) -> Vec<Case> {
         score.run_outcome, score.resilience_score
     );
     let failure = has_failed.then(|| (Problem::Failure, [&[verdict][..], &score.reasons].concat()));
-    let scenarios = &report.overall.scenarios;
-    let is_untested = scenarios.iter().all(Coverage::is_idle);
+    let is_untested = !report.overall.is_tested();
     let untested = is_untested.then(|| (Problem::Error, vec!["no scenario ever matched".into()]));
     vec![
         case("resilience", failure),

@@ -5,13 +5,13 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
 use super::project;
 use super::run::Subject;
-use crate::chaos::sweep::{Finding, Sweep, Swept};
+use crate::chaos::sweep::{Finding, Stage, Sweep, SweepVerdict, Swept};
 use crate::chaos::{Dependence, FieldMap};
 use crate::cli::junit::{self, Case, Problem};
 use crate::cli::output::{self, BAD, DIM, GOOD, WARN, paint};
@@ -55,6 +55,7 @@ pub async fn run(args: Args) -> Outcome {
     let style = ProgressStyle::with_template("{spinner} {msg} {bar:30} {pos}/{len} {elapsed}")?;
     let progress = ProgressBar::new(0).with_style(style);
     progress.enable_steady_tick(Duration::from_millis(120));
+    let bar = progress.clone();
     let kind = |way: &Way| match way {
         Way::Null => Kind::Null,
         Way::Retype => Kind::Retype,
@@ -69,7 +70,7 @@ pub async fn run(args: Args) -> Outcome {
             .map_or(1, NonZeroUsize::get),
         max_runs: args.max_runs,
         budget: args.budget,
-        progress: progress.clone(),
+        progress: Box::new(move |stage| advance(&bar, stage)),
     };
     let swept = tokio::select! {
         biased;
@@ -92,16 +93,27 @@ pub async fn run(args: Args) -> Outcome {
             &map.fields.iter().map(case).collect::<Vec<_>>(),
         )?;
     }
-    let (silent, untested) = (
-        map.count(Dependence::SilentlyWrong),
-        map.count(Dependence::Untested),
-    );
+    let verdict = map.verdict();
     subject.publish(None, None, Some(map)).await?;
-    ensure!(
-        silent > 0 || untested == 0,
-        "fields left untested: {untested}\n  fix: raise --max-runs or --budget"
-    );
-    Ok(Exit::finding_if(silent > 0))
+    match verdict {
+        SweepVerdict::NoneSilent => Ok(Exit::Fine),
+        SweepVerdict::SilentlyWrong(_) => Ok(Exit::Finding),
+        SweepVerdict::Untested(fields) => {
+            bail!("fields left untested: {fields}\n  fix: raise --max-runs or --budget")
+        }
+    }
+}
+
+fn advance(bar: &ProgressBar, stage: Stage) {
+    match stage {
+        Stage::Recording => bar.set_message("recording a clean run"),
+        Stage::Confirming => bar.set_message("confirming it against the recording"),
+        Stage::Breaking(fields) => {
+            bar.set_length(fields as u64);
+            bar.set_message("breaking fields");
+        }
+        Stage::FieldJudged => bar.inc(1),
+    }
 }
 
 fn show(map: &FieldMap, probe: Option<&PathBuf>) -> std::io::Result<()> {

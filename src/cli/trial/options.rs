@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
-use crate::trial::{History, Mode, Persistence, Plan, Scores, Subject, Suite, Trial, Zone};
+use crate::trial::{Mode, Persistence, Plan, Scores, Subject, Suite, Trial, TrialHistory, Zone};
 use crate::wire::llm::{Model, Provider};
 use crate::yaml::read_text;
 
@@ -21,8 +21,8 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn history(&self) -> History {
-        History::in_folder(&self.data)
+    pub fn history(&self) -> TrialHistory {
+        TrialHistory::in_folder(&self.data)
     }
 }
 

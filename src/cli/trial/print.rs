@@ -25,7 +25,10 @@ fn amount(metric: &str, value: f64) -> String {
     }
 }
 
-fn zone(zone: Zone) -> String {
+fn zone(run: &Summary) -> String {
+    let Some(&Scores { zone, .. }) = run.judged() else {
+        return "no zone".into();
+    };
     let style = match zone {
         Zone::Green => GOOD,
         Zone::Amber => WARN,
@@ -60,6 +63,13 @@ pub fn report(Kept { id, run }: &Kept<Report>) -> io::Result<()> {
     modes(&run.cases)?;
     if let Some(found) = &run.summary.scores {
         scores(found)?;
+    }
+    if let Some(judged) = run.summary.judged() {
+        let why = match judged.short_of_green().as_slice() {
+            [] => String::new(),
+            lacks => format!(". Green needs {}.", lacks.join(", and ")),
+        };
+        say(format!("\nZone: {}{why}", zone(&run.summary)))?;
     }
     say(format!("\nWhat was noticed: {}.", plain(noticed_by)))?;
     for (whose, usage) in [("Tokens", usage), ("The judge's tokens", judge_usage)] {
@@ -128,14 +138,7 @@ fn scores(scores: &Scores) -> io::Result<()> {
             }
         });
     say("")?;
-    table(["metric", "score", "95% interval", "cases"], rows)?;
-    let lacks = scores.short_of_green();
-    let why = if lacks.is_empty() {
-        String::new()
-    } else {
-        format!(". Green needs {}.", lacks.join(", and "))
-    };
-    say(format!("\nZone: {}{why}", zone(scores.zone)))
+    table(["metric", "score", "95% interval", "cases"], rows)
 }
 
 pub fn transcript(case: &CaseResult) -> io::Result<()> {
@@ -189,10 +192,7 @@ pub fn comparison(comparison: &Comparison, ids: [i64; 2]) -> io::Result<()> {
         .into_iter()
         .zip(ids)
     {
-        let zone = run
-            .scores
-            .as_ref()
-            .map_or(String::new(), |it| zone(it.zone));
+        let zone = zone(run);
         let (subject, noticed_by) = (paint(BOLD, plain(&run.subject)), plain(&run.noticed_by));
         say(format!(
             "{side}: {subject}, run {id}, {zone} ({noticed_by})"
@@ -240,7 +240,7 @@ pub fn history(runs: &[Kept<Summary>]) -> io::Result<()> {
             plain(&run.subject),
             format!("{}/{}{state}", run.scored, run.planned),
             cell(|it| amount("health", it.health)),
-            cell(|it| zone(it.zone)),
+            zone(run),
             cell(|it| amount("", it.detection)),
             cell(|it| amount("", it.silent_failure)),
             cell(|it| amount("", it.correctness)),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail};
 use futures_util::FutureExt;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use tokio_util::sync::CancellationToken;
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::options::{Named, Setup, Storage, Thresholds};
 use super::{kept, print};
 use crate::cli::{Exit, Outcome, output};
-use crate::trial::{AgentCommand, Comparison, Kept, Report, Subject, Summary, Trial};
+use crate::trial::{AgentCommand, Comparison, Kept, Report, Standing, Subject, Summary, Trial};
 use crate::wire::llm::{Api, Model, Provider};
 use crate::wire::process::interruption;
 
@@ -186,18 +186,20 @@ fn verdict(reports: &[&Report], thresholds: &Thresholds) -> Outcome {
             errors,
             ..
         } = summary;
-        if let Some(cause) = &summary.stopped {
-            bail!("{subject} stopped with {scored} of {planned} cases scored: {cause}");
-        }
-        let first = cases
-            .iter()
-            .find_map(|case| case.error.as_deref())
-            .unwrap_or_default();
-        ensure!(
-            errors * 10 <= *planned,
-            "{errors} of {planned} cases of {subject} are not scored: {first}"
-        );
-        for missed in thresholds.missed(summary.scores.as_ref().context("no case is scored yet")?) {
+        let scores = match summary.standing() {
+            Standing::Judged(scores) => scores,
+            Standing::Running => bail!("{subject} is still running"),
+            Standing::Stopped => {
+                let cause = summary.stopped.as_deref().unwrap_or_default();
+                bail!("{subject} stopped with {scored} of {planned} cases scored: {cause}")
+            }
+            Standing::Incomplete => {
+                let first = cases.iter().find_map(|case| case.error.as_deref());
+                let first = first.unwrap_or_default();
+                bail!("{errors} of {planned} cases of {subject} are not scored: {first}")
+            }
+        };
+        for missed in thresholds.missed(scores) {
             tracing::warn!("{subject} misses a threshold: {missed}");
             exit = Exit::Finding;
         }

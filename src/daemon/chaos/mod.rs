@@ -12,7 +12,7 @@ use super::{Daemon, DaemonError};
 use crate::alert::outbox;
 use crate::chaos::drill::Progress;
 use crate::chaos::experiment::{Experiment, Order};
-use crate::chaos::{Ending, ExperimentView, Overall, Published, stored, tally};
+use crate::chaos::{AgentEnd, ExperimentView, Overall, Published, stored, tally};
 use crate::incident::Event;
 use crate::store::Db;
 use crate::wire::clock;
@@ -133,7 +133,7 @@ fn view(
     let alerts = alerts.collect::<Result<Vec<_>>>()?.concat();
     Ok(ExperimentView {
         running: experiment.ends > clock::now(),
-        scorecard: Overall::of(&tally, &experiment.scenarios, &Ending::Survived),
+        scorecard: Overall::of(&tally, &experiment.scenarios, &AgentEnd::Survived),
         drill: experiment
             .is_drill
             .then(|| progress.report(&experiment, injected, &alerts, has_sinks)),

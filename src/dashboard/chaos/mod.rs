@@ -26,7 +26,7 @@ pub fn routes() -> Router<Daemon> {
 }
 
 /// An experiment, a run or a sweep.
-struct Run {
+struct ListedRun {
     id: String,
     kind: &'static str,
     name: String,
@@ -39,7 +39,7 @@ struct Run {
     sweep: Option<FieldMap>,
 }
 
-impl From<ExperimentView> for Run {
+impl From<ExperimentView> for ListedRun {
     fn from(view: ExperimentView) -> Self {
         let it = view.experiment;
         let mut about = vec![
@@ -62,7 +62,7 @@ impl From<ExperimentView> for Run {
     }
 }
 
-impl From<Published> for Run {
+impl From<Published> for ListedRun {
     fn from(it: Published) -> Self {
         let kind = if it.sweep.is_some() { "sweep" } else { "run" };
         Self {
@@ -80,19 +80,25 @@ impl From<Published> for Run {
 }
 
 /// Newest first.
-async fn runs(daemon: &Daemon) -> Result<Vec<Run>, ApiError> {
-    let mut runs: Vec<Run> = daemon
+async fn runs(daemon: &Daemon) -> Result<Vec<ListedRun>, ApiError> {
+    let mut runs: Vec<ListedRun> = daemon
         .experiments()
         .await?
         .into_iter()
-        .map(Run::from)
+        .map(ListedRun::from)
         .collect();
-    runs.extend(daemon.chaos_reports().await?.into_iter().map(Run::from));
+    runs.extend(
+        daemon
+            .chaos_reports()
+            .await?
+            .into_iter()
+            .map(ListedRun::from),
+    );
     runs.sort_by_key(|run| std::cmp::Reverse(run.at));
     Ok(runs)
 }
 
-fn find<'a>(runs: &'a [Run], id: &str) -> Result<&'a Run, ApiError> {
+fn find<'a>(runs: &'a [ListedRun], id: &str) -> Result<&'a ListedRun, ApiError> {
     let found = runs.iter().find(|run| run.id == id);
     found.ok_or_else(|| ApiError::not_found(format!("No chaos run has the id {id:?}.")))
 }
@@ -169,7 +175,7 @@ async fn stop(State(daemon): State<Daemon>, Path(id): Path<String>, form: Form) 
     Ok(Redirect::to(&format!("chaos/{}", stopped.id)))
 }
 
-impl Run {
+impl ListedRun {
     fn outcome(&self) -> (Tone, String) {
         match (&self.drill, &self.sweep, &self.score) {
             _ if self.ends.is_some() => (Tone::Info, "running".into()),

@@ -5,13 +5,16 @@ use maud::{Markup, html};
 use crate::chaos::{DrillReport, Outcome, Overall};
 use crate::dashboard::parts::{Tone, capitalized, card, count, prose, stat, table};
 
-pub fn outcome(Overall { score, .. }: &Overall) -> (Tone, String) {
-    let tone = match score.run_outcome {
+pub fn outcome(run: &Overall) -> (Tone, String) {
+    let Some(outcome) = run.verdict() else {
+        return (Tone::Warn, "nothing tested".into());
+    };
+    let tone = match outcome {
         Outcome::Pass => Tone::Good,
         Outcome::Degraded => Tone::Warn,
         Outcome::Fail => Tone::Bad,
     };
-    (tone, score.run_outcome.to_string())
+    (tone, outcome.to_string())
 }
 
 pub fn show(run: &Overall) -> Markup {

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use crate::chaos::sweep::SweepVerdict;
 use crate::chaos::{Dependence, FieldMap};
 use crate::dashboard::parts::{Tone, capitalized, card, prose, stat, table};
 
@@ -29,13 +30,10 @@ const VERDICTS: [(Dependence, Tone, &str); 4] = [
 ];
 
 pub fn outcome(map: &FieldMap) -> (Tone, String) {
-    match (
-        map.count(Dependence::SilentlyWrong),
-        map.count(Dependence::Untested),
-    ) {
-        (0, 0) => (Tone::Good, "none silently wrong".into()),
-        (0, untested) => (Tone::Warn, format!("{untested} untested")),
-        (wrong, _) => (Tone::Bad, format!("{wrong} silently wrong")),
+    match map.verdict() {
+        SweepVerdict::NoneSilent => (Tone::Good, "none silently wrong".into()),
+        SweepVerdict::Untested(untested) => (Tone::Warn, format!("{untested} untested")),
+        SweepVerdict::SilentlyWrong(wrong) => (Tone::Bad, format!("{wrong} silently wrong")),
     }
 }
 

@@ -16,7 +16,7 @@ use super::frame::{Page, Shown};
 use super::parts::{Tone, capitalized, card, counted, notice, prose, table, when};
 use crate::alert::percent;
 use crate::daemon::Daemon;
-use crate::trial::{self, Difference, Kept, Summary, Zone};
+use crate::trial::{self, Difference, Kept, Standing, Summary, Zone};
 
 const MOST_RUNS: u32 = 50;
 
@@ -38,13 +38,14 @@ async fn list(State(daemon): State<Daemon>) -> Shown {
 }
 
 fn state(run: &Summary) -> (Tone, String) {
-    match (run.state, &run.scores) {
-        (trial::State::Running, _) => (
+    match run.standing() {
+        Standing::Running => (
             Tone::Info,
             format!("running, {} of {}", run.scored + run.errors, run.planned),
         ),
-        (trial::State::Finished, Some(scores)) => (zone_tone(scores.zone), scores.zone.to_string()),
-        _ => (Tone::Plain, "stopped".into()),
+        Standing::Judged(scores) => (zone_tone(scores.zone), scores.zone.to_string()),
+        Standing::Incomplete => (Tone::Warn, "too few cases scored".into()),
+        Standing::Stopped => (Tone::Plain, "stopped".into()),
     }
 }
 
@@ -111,11 +112,7 @@ fn run_list(runs: &[Kept<Summary>]) -> Markup {
 
 fn score_history(runs: &[Kept<Summary>]) -> Markup {
     let mut by_subject = BTreeMap::<&str, Vec<f64>>::new();
-    for Kept { run, .. } in runs
-        .iter()
-        .rev()
-        .filter(|kept| kept.run.state == trial::State::Finished)
-    {
+    for Kept { run, .. } in runs.iter().rev().filter(|kept| kept.run.judged().is_some()) {
         by_subject
             .entry(&run.subject)
             .or_default()

@@ -29,11 +29,7 @@ async fn show(State(daemon): State<Daemon>, Path(id): Path<i64>) -> Shown {
     } = daemon.trials.get(id).await?.run;
     let (tone, word) = state(&run);
     let is_running = run.state == trial::State::Running;
-    let finished = run
-        .scores
-        .as_ref()
-        .filter(|_| run.state == trial::State::Finished);
-    let wanting = finished.map(Scores::short_of_green).unwrap_or_default();
+    let wanting = run.judged().map(Scores::short_of_green).unwrap_or_default();
     let body = html! {
         header.title #title {
             div {

@@ -164,6 +164,19 @@ async fn a_run_that_no_scenario_reached_is_an_error() {
 }
 
 #[tokio::test]
+async fn a_run_that_tested_nothing_is_no_pass_on_the_dashboard_either() {
+    let (api, folder) = (inventory().await, Folder::new());
+    let daemon = folder.serve(&[]).await;
+    let publish = ["run", "--publish", "--url", &daemon.url];
+    chaos(&folder, &api, &publish, DEFAULTS).await.exits(2);
+    let page = daemon.text("/chaos").await;
+    assert!(
+        page.contains("nothing tested") && !page.contains("PASS"),
+        "{page}"
+    );
+}
+
+#[tokio::test]
 async fn a_reported_seed_repeats_its_run() {
     let (api, folder) = (
         inventory().await,

@@ -13,7 +13,7 @@ mod sdks;
 use std::sync::Arc;
 
 use serde_json::Value;
-use shapewatch::probe::{self, Effort, Probe, Run};
+use shapewatch::probe::{self, Effort, Probe, ProbeRun};
 use shapewatch::yaml::{ConfigErrors, Loader};
 
 use crate::support::{Folder, Receiver};
@@ -37,7 +37,7 @@ fn load(yaml: &str, url: &str) -> Arc<Probe> {
     loaded.unwrap_or_else(|errors| panic!("{errors}")).remove(0)
 }
 
-async fn run(probe: &Probe) -> Run {
+async fn run(probe: &Probe) -> ProbeRun {
     probe.run(Effort::Usual, None).await
 }
 

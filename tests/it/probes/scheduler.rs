@@ -8,26 +8,26 @@ use parking_lot::Mutex;
 use serde_json::json;
 use shapewatch::drift::{Contract, ToolKey};
 use shapewatch::incident::ProbeOutcome;
-use shapewatch::probe::{Earlier, Host, Probe, Run, Scheduler};
+use shapewatch::probe::{Earlier, Host, Probe, ProbeRun, Scheduler};
 
 use super::{api, load, try_load};
 use crate::support::{serve, wait_until};
 
 #[derive(Default)]
-struct Log(Mutex<Vec<Run>>);
+struct Log(Mutex<Vec<ProbeRun>>);
 
 impl Host for Log {
     async fn baseline(&self, _: &ToolKey) -> Option<Contract> {
         None
     }
 
-    async fn finished(&self, _: Arc<Probe>, run: Run) {
+    async fn finished(&self, _: Arc<Probe>, run: ProbeRun) {
         self.0.lock().push(run);
     }
 }
 
 impl Log {
-    async fn runs(&self, count: usize) -> Vec<Run> {
+    async fn runs(&self, count: usize) -> Vec<ProbeRun> {
         wait_until("runs", async || self.0.lock().len() >= count).await;
         self.0.lock().clone()
     }

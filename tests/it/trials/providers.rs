@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shapewatch::trial::{Plan, State, Trial, Verdict, Zone};
+use shapewatch::trial::{Plan, Standing, State, Trial, Verdict, Zone};
 use shapewatch::wire::llm::{Failure, Model, Provider, Rotation};
 
 use super::stand_in::{BROKE_KEY, GOOD_KEY, LIMITED_KEY, StandIn};
@@ -184,6 +184,11 @@ async fn only_the_models_own_failures_are_scored() {
             (verdict, state),
             "{model}"
         );
+        assert_eq!(
+            report.summary.judged().is_some(),
+            verdict == Verdict::NoAnswer,
+            "{model}"
+        );
         let completion = report.summary.scores.map(|scores| scores.completion);
         assert_eq!(
             completion,
@@ -191,6 +196,18 @@ async fn only_the_models_own_failures_are_scored() {
             "{model}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_run_with_over_a_tenth_of_its_cases_unscored_has_no_zone() {
+    let stand_in = StandIn::start(Provider::Groq).await;
+    let mut run = finish(stand_in.trial("clumsy", &only("code-sum")))
+        .await
+        .summary;
+    (run.planned, run.errors) = (20, 2);
+    assert!(run.judged().is_some());
+    run.errors = 3;
+    assert_eq!(run.standing(), Standing::Incomplete);
 }
 
 #[tokio::test]
