@@ -1,12 +1,19 @@
 //! Notices when an AI agent's tool quietly changes its responses.
 //!
 //! A module imports only from those listed before it here. See docs/architecture.md.
+//!
+//! The product is the binary. What is `pub` here is what it, the tests and the benchmarks use, and
+//! all else is `pub(crate)`.
+
+#![warn(unreachable_pub)]
 
 pub mod shape;
 
+#[allow(unreachable_pub)]
 pub mod drift;
 pub mod fault;
 
+#[allow(unreachable_pub)]
 pub mod incident;
 pub mod ingest;
 
@@ -21,13 +28,13 @@ pub mod probe;
 pub mod proxy;
 
 pub mod alert;
-pub mod chaos;
+mod chaos;
 pub mod trial;
 
-pub mod daemon;
+mod daemon;
 
 pub mod api;
 
-pub mod dashboard;
+mod dashboard;
 
 pub mod cli;

@@ -40,7 +40,7 @@ pub struct Entry {
 
 /// How delivery to one sink stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct SinkStatus {
+pub(crate) struct SinkStatus {
     pub name: String,
     /// `webhook`, `email` and so on.
     pub kind: String,
@@ -65,20 +65,20 @@ impl Entry {
         }
     }
 
-    pub fn is_pending(&self) -> bool {
+    pub(crate) fn is_pending(&self) -> bool {
         self.state == State::Pending
     }
 
-    pub fn is_delivered(&self) -> bool {
+    pub(crate) fn is_delivered(&self) -> bool {
         matches!(self.state, State::Sent | State::Digested)
     }
 
     /// The sink may have it: an attempt that timed out can still have arrived.
-    pub fn was_tried(&self) -> bool {
+    pub(crate) fn was_tried(&self) -> bool {
         self.attempts > 0
     }
 
-    pub fn resolves(&self) -> bool {
+    pub(crate) fn resolves(&self) -> bool {
         self.event.event == EventKind::Resolved
     }
 

@@ -4,7 +4,7 @@ use super::Wording;
 use crate::incident::{Event, Severity};
 
 /// One line, at the level of its severity. Routing and silences do not apply.
-pub fn log(event: &Event) {
+pub(crate) fn log(event: &Event) {
     let wording = Wording::of(event);
     let text = format!("{} {}", wording.subject, wording.body().join("; "));
     let (incident, event) = (&event.id, event.event);

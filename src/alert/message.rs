@@ -45,7 +45,7 @@ impl Alert {
     }
 
     /// A made-up incident, for trying a sink: its opening and its resolution.
-    pub fn samples(env: &str, now: Timestamp) -> [Self; 2] {
+    pub(crate) fn samples(env: &str, now: Timestamp) -> [Self; 2] {
         let field = |name: &str| Path::root().join(Step::Key(name.into()));
         let opened = Event {
             id: format!("{:016x}", now.millis()),

@@ -3,8 +3,8 @@
 //! `sink` and `log` send, and `outbox` and `mutes` use the store. The rest does no I/O and takes
 //! time as an argument. `daemon::alerts` drives it.
 
-pub mod mutes;
-pub mod outbox;
+pub(crate) mod mutes;
+pub(crate) mod outbox;
 
 mod entry;
 mod log;
@@ -16,11 +16,15 @@ mod sink;
 mod thread;
 mod wording;
 
-pub use entry::{Entry, SinkStatus, State};
-pub use log::log;
+pub use entry::Entry;
+pub(crate) use entry::{SinkStatus, State};
+pub(crate) use log::log;
 pub use message::{Alert, Message};
 pub use mute::{Ack, Mutes, Silence};
 pub use queue::Queue;
-pub use route::{Definition, Route, load};
-pub use sink::{Failure, Habits, Retry, Sink, signature};
-pub use wording::{Wording, clock_time, percent, span};
+pub(crate) use route::Definition;
+pub use route::{Route, load};
+pub(crate) use sink::Sink;
+pub use sink::{Failure, Retry, signature};
+pub(crate) use wording::{Wording, clock_time};
+pub use wording::{percent, span};

@@ -81,7 +81,7 @@ impl Silence {
         format!("{} ({env})", self.tool)
     }
 
-    pub fn covers(&self, tool: &str, env: &str) -> bool {
+    pub(crate) fn covers(&self, tool: &str, env: &str) -> bool {
         self.env.as_deref().is_none_or(|only| only == env)
             && WildMatch::new(&self.tool).matches(tool)
     }
@@ -89,7 +89,7 @@ impl Silence {
 
 impl Mutes {
     /// The acknowledgement that still holds for an incident.
-    pub fn ack(&self, incident: &str) -> Option<&Ack> {
+    pub(crate) fn ack(&self, incident: &str) -> Option<&Ack> {
         let mut holding = self.acks.iter().filter(|ack| ack.cleared.is_none());
         holding.rfind(|ack| ack.incident == incident)
     }

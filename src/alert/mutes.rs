@@ -9,7 +9,7 @@ use crate::shape::time::Timestamp;
 use crate::store::Db;
 
 /// Those that hold now.
-pub fn active(db: &mut dyn Db, now: Timestamp) -> Result<Mutes> {
+pub(crate) fn active(db: &mut dyn Db, now: Timestamp) -> Result<Mutes> {
     let acks = db.query("SELECT ack FROM acks WHERE ended IS NULL ORDER BY at", &[])?;
     Ok(Mutes {
         acks: acks.iter().map(|row| row.json(0)).collect::<Result<_>>()?,
@@ -18,20 +18,20 @@ pub fn active(db: &mut dyn Db, now: Timestamp) -> Result<Mutes> {
 }
 
 /// The silences that lasted or will last beyond `time`, by their end.
-pub fn silences(db: &mut dyn Db, time: Timestamp) -> Result<Vec<Silence>> {
+pub(crate) fn silences(db: &mut dyn Db, time: Timestamp) -> Result<Vec<Silence>> {
     let sql = "SELECT silence FROM silences WHERE until > $1 ORDER BY until, id";
     let rows = db.query(sql, params![time])?;
     rows.iter().map(|row| row.json(0)).collect()
 }
 
 /// Every acknowledgement that an incident had, oldest first.
-pub fn acks(db: &mut dyn Db, incident: &str) -> Result<Vec<Ack>> {
+pub(crate) fn acks(db: &mut dyn Db, incident: &str) -> Result<Vec<Ack>> {
     let sql = "SELECT ack FROM acks WHERE incident = $1 ORDER BY at";
     let rows = db.query(sql, params![incident])?;
     rows.iter().map(|row| row.json(0)).collect()
 }
 
-pub fn save_ack(db: &mut dyn Db, ack: &Ack) -> Result<()> {
+pub(crate) fn save_ack(db: &mut dyn Db, ack: &Ack) -> Result<()> {
     let sql = "INSERT INTO acks VALUES ($1, $2, $3, $4)
         ON CONFLICT (incident, at) DO UPDATE SET ended = $3, ack = $4";
     let json = serde_json::to_string(ack)?;
@@ -39,7 +39,7 @@ pub fn save_ack(db: &mut dyn Db, ack: &Ack) -> Result<()> {
     Ok(())
 }
 
-pub fn save_silence(db: &mut dyn Db, silence: &Silence) -> Result<()> {
+pub(crate) fn save_silence(db: &mut dyn Db, silence: &Silence) -> Result<()> {
     let sql = "INSERT INTO silences VALUES ($1, $2, $3)
         ON CONFLICT (id) DO UPDATE SET until = $2, silence = $3";
     let json = serde_json::to_string(silence)?;

@@ -20,7 +20,7 @@ const INSERT: &str = "INSERT INTO outbox VALUES ($1, $2, $3, $4, $5, $6, $7, $8,
 
 /// Queues an event for each sink that wants it or has heard of its incident.
 /// Call it in the transaction that stores the incident.
-pub fn enqueue(db: &mut dyn Db, routes: &[Route], event: &Event) -> Result<()> {
+pub(crate) fn enqueue(db: &mut dyn Db, routes: &[Route], event: &Event) -> Result<()> {
     mutes::review_acks(db, event)?;
     let told = "SELECT DISTINCT sink FROM outbox WHERE incident = $1";
     let told = db.query(told, params![&event.id])?;
@@ -33,7 +33,7 @@ pub fn enqueue(db: &mut dyn Db, routes: &[Route], event: &Event) -> Result<()> {
 }
 
 /// Queues how the open incidents stand for a sink that is new, or whose filters were widened.
-pub fn introduce(db: &mut dyn Db, route: &Route) -> Result<()> {
+pub(crate) fn introduce(db: &mut dyn Db, route: &Route) -> Result<()> {
     let open = events::open(db)?.into_iter();
     let mut wanted = open.filter(|event| route.wants(event));
     wanted.try_for_each(|event| add(db, &route.name, event))
@@ -48,7 +48,7 @@ fn add(db: &mut dyn Db, sink: &str, event: Event) -> Result<()> {
 }
 
 /// Stores an entry's new state. A delivery stays one, whatever a former leader says later.
-pub fn save(db: &mut dyn Db, entry: &Entry) -> Result<()> {
+pub(crate) fn save(db: &mut dyn Db, entry: &Entry) -> Result<()> {
     let update = "DO UPDATE SET state = $7, at = $8, note = $9, entry = $10
         WHERE outbox.state = 'pending'";
     insert(db, &format!("{INSERT} {update}"), entry)
@@ -70,13 +70,13 @@ fn insert(db: &mut dyn Db, sql: &str, entry: &Entry) -> Result<()> {
     db.execute(sql, values).map(drop)
 }
 
-pub fn count_pending(db: &mut dyn Db, sink: &str) -> Result<u64> {
+pub(crate) fn count_pending(db: &mut dyn Db, sink: &str) -> Result<u64> {
     let sql = "SELECT count(*) FROM outbox WHERE sink = $1 AND state = 'pending'";
     db.one(sql, params![sink])?.get(0)
 }
 
 /// All that a sink's queue decides by: every incident that is not long over for that sink.
-pub fn of_sink(db: &mut dyn Db, sink: &str, now: Timestamp) -> Result<Vec<Entry>> {
+pub(crate) fn of_sink(db: &mut dyn Db, sink: &str, now: Timestamp) -> Result<Vec<Entry>> {
     let sql = "SELECT entry FROM outbox WHERE sink = $1 AND (state = 'pending' OR incident NOT IN (
         SELECT incident FROM outbox
         WHERE sink = $1 AND resolves = 1 AND state <> 'pending' AND at < $2))";
@@ -84,7 +84,7 @@ pub fn of_sink(db: &mut dyn Db, sink: &str, now: Timestamp) -> Result<Vec<Entry>
 }
 
 /// One incident's entries for all sinks, oldest first.
-pub fn of_incident(db: &mut dyn Db, id: &str) -> Result<Vec<Entry>> {
+pub(crate) fn of_incident(db: &mut dyn Db, id: &str) -> Result<Vec<Entry>> {
     let sql = "SELECT entry FROM outbox WHERE incident = $1 ORDER BY sequence, reminder, sink";
     entries(db.query(sql, params![id])?)
 }
@@ -93,7 +93,7 @@ fn entries(rows: Vec<Row>) -> Result<Vec<Entry>> {
     rows.iter().map(|row| row.json(0)).collect()
 }
 
-pub fn status(db: &mut dyn Db, route: &Route) -> Result<SinkStatus> {
+pub(crate) fn status(db: &mut dyn Db, route: &Route) -> Result<SinkStatus> {
     let waiting = "SELECT count(*), min(raised) FROM outbox WHERE sink = $1 AND state = 'pending'";
     let waiting = db.one(waiting, params![&route.name])?;
     let delivered = "SELECT max(at) FROM outbox WHERE sink = $1 AND state IN ('sent', 'digested')";
@@ -114,7 +114,7 @@ pub fn status(db: &mut dyn Db, route: &Route) -> Result<SinkStatus> {
     })
 }
 
-pub fn expire(db: &mut dyn Db, now: Timestamp) -> Result<u64> {
+pub(crate) fn expire(db: &mut dyn Db, now: Timestamp) -> Result<u64> {
     let before = now - KEPT_DAYS * DAY;
     let sql = "DELETE FROM outbox
         WHERE incident IN (SELECT incident FROM outbox WHERE resolves = 1 AND raised < $1)";

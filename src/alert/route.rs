@@ -20,7 +20,7 @@ const SINKS: &str = "`webhook`, `email`, `slack`, `discord`, `pagerduty` or `ale
 /// One sink, and which alerts it gets.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Definition {
+pub(crate) struct Definition {
     /// Names the sink in `status` and in metrics. Undelivered alerts wait under this name.
     name: String,
     /// Tool names, or patterns with `*`. The default is every tool.

@@ -26,11 +26,11 @@ enum Hold {
 }
 
 impl Thread {
-    pub fn latest(&self) -> &Entry {
+    pub(crate) fn latest(&self) -> &Entry {
         &self.0[self.0.len() - 1]
     }
 
-    pub fn last_delivered(&self) -> Option<&Entry> {
+    pub(crate) fn last_delivered(&self) -> Option<&Entry> {
         self.0.iter().rfind(|entry| entry.is_delivered())
     }
 
@@ -74,7 +74,7 @@ impl Thread {
     }
 
     /// The entries that nothing holds back, in order, unless the first one waits for a retry.
-    pub fn ready(&self, mutes: &Mutes, now: Timestamp) -> Vec<usize> {
+    pub(crate) fn ready(&self, mutes: &Mutes, now: Timestamp) -> Vec<usize> {
         if self.pending().next().is_none() {
             return Vec::new();
         }
@@ -93,7 +93,7 @@ impl Thread {
     }
 
     /// Skips the entries that are no longer worth sending, and returns them.
-    pub fn skip_stale(&mut self, mutes: &Mutes, now: Timestamp) -> Vec<Entry> {
+    pub(crate) fn skip_stale(&mut self, mutes: &Mutes, now: Timestamp) -> Vec<Entry> {
         let pending: Vec<_> = self.pending().map(|(index, _)| index).collect();
         let hold = pending.first().and_then(|_| self.hold(mutes, now));
         let mut skipped = Vec::new();
@@ -131,7 +131,7 @@ impl Thread {
     }
 
     /// The open incident's last entry, if the sink has heard nothing of it for `every`.
-    pub fn overdue(&self, every: Duration, mutes: &Mutes, now: Timestamp) -> Option<&Entry> {
+    pub(crate) fn overdue(&self, every: Duration, mutes: &Mutes, now: Timestamp) -> Option<&Entry> {
         let latest = self.latest();
         let heard = self.0.iter().rfind(|entry| entry.was_tried())?;
         let is_overdue = heard.at + every <= now
@@ -143,7 +143,7 @@ impl Thread {
         is_overdue.then_some(latest)
     }
 
-    pub fn alert(&self, index: usize) -> Alert {
+    pub(crate) fn alert(&self, index: usize) -> Alert {
         Alert {
             event: self.0[index].event.clone(),
             reminder: self.0[index].reminder,

@@ -54,7 +54,7 @@ impl Wording {
         }
     }
 
-    pub fn of_alert(alert: &Alert, dashboard: Option<&str>) -> Self {
+    pub(crate) fn of_alert(alert: &Alert, dashboard: Option<&str>) -> Self {
         let mut wording = Self::of(&alert.event);
         if alert.reminder > 0 {
             wording.subject += " (still open)";
@@ -65,7 +65,7 @@ impl Wording {
     }
 
     /// Each tool's latest state, the worst first.
-    pub fn of_digest(alerts: &[Alert], dashboard: Option<&str>) -> Self {
+    pub(crate) fn of_digest(alerts: &[Alert], dashboard: Option<&str>) -> Self {
         let events = alerts.iter().map(|alert| &alert.event);
         let by_tool = events.map(|event| ((&event.tool, &event.env, event.drill), event));
         let mut latest: Vec<_> = BTreeMap::from_iter(by_tool).into_values().collect();
@@ -85,7 +85,7 @@ impl Wording {
     }
 
     /// The colour of its severity, as 0xRRGGBB.
-    pub fn colour(&self) -> u32 {
+    pub(crate) fn colour(&self) -> u32 {
         match self.severity {
             Some(Severity::Critical) => 0x00c6_2828,
             Some(Severity::Warning) => 0x00b2_6a00,
@@ -95,7 +95,7 @@ impl Wording {
     }
 
     /// The subject and the first change, for places that show one line.
-    pub fn headline(&self) -> String {
+    pub(crate) fn headline(&self) -> String {
         match self.lines.first() {
             Some(first) => format!("{}; {first}", self.subject),
             None => self.subject.clone(),
@@ -279,7 +279,7 @@ pub(super) fn clip(text: &str, bytes: usize) -> String {
 }
 
 /// `2026-07-20 03:12:07 UTC`
-pub fn clock_time(time: Timestamp) -> String {
+pub(crate) fn clock_time(time: Timestamp) -> String {
     let text = time.to_datetime().format("%Y-%m-%d %H:%M:%S UTC");
     text.to_string()
 }

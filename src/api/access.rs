@@ -12,7 +12,7 @@ use crate::daemon::config::{DaemonFile, Tokens};
 use crate::wire::net;
 use crate::yaml::Secret;
 
-pub fn check<B>(file: &DaemonFile, request: &Request<B>) -> Result<(), ApiError> {
+pub(crate) fn check<B>(file: &DaemonFile, request: &Request<B>) -> Result<(), ApiError> {
     let headers = request.headers();
     let host = text(headers, header::HOST).unwrap_or_default();
     if let Some(origin) = headers.get(header::ORIGIN)
@@ -101,7 +101,7 @@ fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
 }
 
 /// The name and the password that a browser asked its user for.
-pub fn login(headers: &HeaderMap) -> Option<(String, String)> {
+pub(crate) fn login(headers: &HeaderMap) -> Option<(String, String)> {
     let (_, encoded) = text(headers, header::AUTHORIZATION)?.split_once(' ')?;
     let pair = BASE64_STANDARD.decode(encoded.trim()).ok()?;
     let pair = String::from_utf8_lossy(&pair);

@@ -7,7 +7,7 @@ use crate::baseline::Wanted;
 use crate::daemon::Daemon;
 use crate::drift::Contract;
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     let export = Operation::get("/v1/baselines", "The baseline of each tool that has one");
     api.route(export.query::<Wanted>().reply::<Vec<Contract>>(), baselines)
 }

@@ -33,7 +33,7 @@ struct About {
     request_kind: Option<String>,
 }
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     let observations = "Count one observation, an array of them, or one on each line";
     let observations = Operation::post("/v1/calls", observations).raw_body("application/json");
     let raw = Operation::post(

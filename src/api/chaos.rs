@@ -15,12 +15,12 @@ use crate::daemon::{Daemon, decider};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Stop {
+pub(crate) struct Stop {
     /// Who stops it.
     pub by: Option<String>,
 }
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     let ask = Operation::post(
         hook::PATH,
         "Ask what becomes of a call, as a hook that has opted in does",

@@ -12,7 +12,7 @@ use crate::shape;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Accept {
+pub(crate) struct Accept {
     /// Defaults to the daemon's environment, else to the tool's only one.
     pub env: Option<String>,
     /// Who decides.
@@ -27,7 +27,7 @@ pub struct Accept {
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Retire {
+pub(crate) struct Retire {
     /// Defaults to the daemon's environment, else to the tool's only one.
     pub env: Option<String>,
     /// Who decides.
@@ -37,7 +37,7 @@ pub struct Retire {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Receipt {
+pub(crate) struct Receipt {
     pub tool: String,
     pub env: String,
     /// The changes that the decision covers.
@@ -46,7 +46,7 @@ pub struct Receipt {
     pub open: Option<Event>,
 }
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     let allow = "Allow the open incident's changes, old and new in any mix";
     let allow = Operation::post("/v1/tools/{tool}/accept", allow);
     let forbid = "Forbid the old side of the accepted changes";
@@ -72,7 +72,7 @@ async fn retire(
 }
 
 impl Accept {
-    pub async fn apply(self, daemon: &Daemon, tool: &str) -> Result<Receipt, ApiError> {
+    pub(crate) async fn apply(self, daemon: &Daemon, tool: &str) -> Result<Receipt, ApiError> {
         let key = daemon.find_tool(tool, self.env.as_deref()).await?;
         let decided = daemon.decide(&key, self.by, move |engine, key, by, now| match self.undo {
             true => engine.unaccept(key, &self.only, by, now, self.dry_run),
@@ -83,7 +83,7 @@ impl Accept {
 }
 
 impl Retire {
-    pub async fn apply(self, daemon: &Daemon, tool: &str) -> Result<Receipt, ApiError> {
+    pub(crate) async fn apply(self, daemon: &Daemon, tool: &str) -> Result<Receipt, ApiError> {
         let key = daemon.find_tool(tool, self.env.as_deref()).await?;
         let decided = daemon.decide(&key, self.by, move |engine, key, by, now| {
             engine.retire(key, self.fingerprint.as_deref(), by, now)

@@ -13,11 +13,11 @@ use serde::de::DeserializeOwned;
 use crate::daemon::DaemonError;
 
 /// What a handler of the API returns.
-pub type Reply<T> = Result<Json<T>, ApiError>;
+pub(crate) type Reply<T> = Result<Json<T>, ApiError>;
 
 #[derive(Clone, Debug, Serialize, JsonSchema, thiserror::Error)]
 #[error("{error}")]
-pub struct ApiError {
+pub(crate) struct ApiError {
     #[serde(skip)]
     pub status: StatusCode,
     /// What is wrong, in words for a person.
@@ -25,24 +25,24 @@ pub struct ApiError {
 }
 
 impl ApiError {
-    pub fn new(status: StatusCode, problem: impl Display) -> Self {
+    pub(crate) fn new(status: StatusCode, problem: impl Display) -> Self {
         let error = format!("{problem:#}");
         Self { status, error }
     }
 
-    pub fn bad_request(problem: impl Display) -> Self {
+    pub(crate) fn bad_request(problem: impl Display) -> Self {
         Self::new(StatusCode::BAD_REQUEST, problem)
     }
 
-    pub fn not_found(problem: impl Display) -> Self {
+    pub(crate) fn not_found(problem: impl Display) -> Self {
         Self::new(StatusCode::NOT_FOUND, problem)
     }
 
-    pub fn conflict(problem: impl Display) -> Self {
+    pub(crate) fn conflict(problem: impl Display) -> Self {
         Self::new(StatusCode::CONFLICT, problem)
     }
 
-    pub fn unavailable(problem: impl Display) -> Self {
+    pub(crate) fn unavailable(problem: impl Display) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, problem)
     }
 }
@@ -81,7 +81,7 @@ impl IntoResponse for ApiError {
 }
 
 /// A JSON body, of a request or of a reply.
-pub struct Json<T>(pub T);
+pub(crate) struct Json<T>(pub T);
 
 impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
@@ -101,7 +101,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Json<T> {
 }
 
 /// A request's query parameters.
-pub struct Query<T>(pub T);
+pub(crate) struct Query<T>(pub T);
 
 impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Query<T> {
     type Rejection = ApiError;

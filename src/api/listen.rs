@@ -28,7 +28,7 @@ const MAX_HEAD: usize = 64 << 10;
 /// For a handshake, for a request's head, and between requests.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub async fn serve(
+pub(crate) async fn serve(
     daemon: Daemon,
     listener: TcpListener,
     tls: Option<TlsAcceptor>,

@@ -10,7 +10,7 @@ use super::{Api, ApiError, Operation};
 use crate::daemon::{Daemon, Duty, MAX_LABELLED_TOOLS, options, register};
 use crate::incident::{Severity, ToolSummary};
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     api.route(
         Operation::get("/metrics", "Metrics in Prometheus's text format"),
         scrape,

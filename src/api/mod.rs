@@ -1,11 +1,11 @@
 //! The daemon's HTTP interface: its routes, and the types of their requests and responses.
 
-pub mod chaos;
-pub mod decisions;
-pub mod mutes;
-pub mod status;
-pub mod tools;
-pub mod trials;
+pub(crate) mod chaos;
+pub(crate) mod decisions;
+pub(crate) mod mutes;
+pub(crate) mod status;
+pub(crate) mod tools;
+pub(crate) mod trials;
 
 mod access;
 mod baselines;
@@ -19,8 +19,8 @@ mod upload;
 
 use axum::Router;
 
-pub use access::login;
-pub use error::ApiError;
+pub(crate) use access::login;
+pub(crate) use error::ApiError;
 
 use crate::daemon::{Daemon, Port};
 use error::{Json, Query, Reply};
@@ -47,7 +47,7 @@ pub fn document() -> serde_json::Value {
 }
 
 /// Answers on `port` until the daemon stops. `pages` are for browsers, and no part of the document.
-pub fn serve(daemon: &Daemon, port: Port, pages: Router<Daemon>) {
+pub(crate) fn serve(daemon: &Daemon, port: Port, pages: Router<Daemon>) {
     let router = routes().router(pages);
     daemon.spawn(listen::serve(
         daemon.clone(),

@@ -11,7 +11,7 @@ use crate::alert::{Ack, Mutes, Silence, SinkStatus};
 use crate::daemon::Daemon;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
-pub struct Alerting {
+pub(crate) struct Alerting {
     pub sinks: Vec<SinkStatus>,
     /// Those that hold now.
     #[serde(flatten)]
@@ -20,7 +20,7 @@ pub struct Alerting {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct NewAck {
+pub(crate) struct NewAck {
     /// An open incident's id, or its tool.
     pub incident: String,
     /// Needed only if the tool has open incidents in several environments.
@@ -31,7 +31,7 @@ pub struct NewAck {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct NewSilence {
+pub(crate) struct NewSilence {
     /// A tool's name, or a pattern with `*`.
     pub tool: String,
     /// The default is every environment.
@@ -45,7 +45,7 @@ pub struct NewSilence {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Silenced {
+pub(crate) struct Silenced {
     #[serde(flatten)]
     pub silence: Silence,
     /// How many of the known tools it covers.
@@ -54,7 +54,7 @@ pub struct Silenced {
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Lift {
+pub(crate) struct Lift {
     /// A silence's id, or its tool or pattern as it was written.
     pub silence: String,
     /// Only silences that were set for this environment.
@@ -62,7 +62,7 @@ pub struct Lift {
     pub by: Option<String>,
 }
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     let show = Operation::get("/v1/alerts", "Each sink's state, and the acks and silences");
     let ack = Operation::post("/v1/acks", "Stop an open incident's reminders");
     let silence = Operation::post("/v1/silences", "Hold back some tools' alerts for a while");

@@ -12,7 +12,7 @@ use super::{ApiError, Json};
 use crate::daemon::Daemon;
 
 #[derive(Default)]
-pub struct Api {
+pub(crate) struct Api {
     router: Router<Daemon>,
     operations: Vec<Operation>,
 }
@@ -20,7 +20,7 @@ pub struct Api {
 type Describe = fn(&mut SchemaGenerator) -> Schema;
 
 /// One method on one path.
-pub struct Operation {
+pub(crate) struct Operation {
     method: Method,
     path: &'static str,
     summary: &'static str,
@@ -30,7 +30,7 @@ pub struct Operation {
 }
 
 impl Operation {
-    pub fn new(method: Method, path: &'static str, summary: &'static str) -> Self {
+    pub(crate) fn new(method: Method, path: &'static str, summary: &'static str) -> Self {
         Self {
             method,
             path,
@@ -41,31 +41,31 @@ impl Operation {
         }
     }
 
-    pub fn get(path: &'static str, summary: &'static str) -> Self {
+    pub(crate) fn get(path: &'static str, summary: &'static str) -> Self {
         Self::new(Method::GET, path, summary)
     }
 
-    pub fn post(path: &'static str, summary: &'static str) -> Self {
+    pub(crate) fn post(path: &'static str, summary: &'static str) -> Self {
         Self::new(Method::POST, path, summary)
     }
 
-    pub fn query<T: JsonSchema>(mut self) -> Self {
+    pub(crate) fn query<T: JsonSchema>(mut self) -> Self {
         self.query = Some(T::json_schema);
         self
     }
 
-    pub fn body<T: JsonSchema>(mut self) -> Self {
+    pub(crate) fn body<T: JsonSchema>(mut self) -> Self {
         self.body = Some(("application/json", SchemaGenerator::subschema_for::<T>));
         self
     }
 
     /// A body that is bytes of this media type.
-    pub fn raw_body(mut self, media_type: &'static str) -> Self {
+    pub(crate) fn raw_body(mut self, media_type: &'static str) -> Self {
         self.body = Some((media_type, |_| Schema::default()));
         self
     }
 
-    pub fn reply<T: JsonSchema>(mut self) -> Self {
+    pub(crate) fn reply<T: JsonSchema>(mut self) -> Self {
         self.reply = Some(SchemaGenerator::subschema_for::<T>);
         self
     }
@@ -106,7 +106,7 @@ impl Operation {
 }
 
 impl Api {
-    pub fn route<T: 'static>(
+    pub(crate) fn route<T: 'static>(
         mut self,
         operation: Operation,
         handler: impl Handler<T, Daemon>,
@@ -117,12 +117,12 @@ impl Api {
         self
     }
 
-    pub fn with(self, routes: impl FnOnce(Self) -> Self) -> Self {
+    pub(crate) fn with(self, routes: impl FnOnce(Self) -> Self) -> Self {
         routes(self)
     }
 
     /// The OpenAPI 3.1 document.
-    pub fn document(&self) -> Value {
+    pub(crate) fn document(&self) -> Value {
         let settings = SchemaSettings::draft2020_12()
             .with(|settings| settings.definitions_path = "/components/schemas".into());
         let mut schemas = settings.into_generator();

@@ -10,7 +10,7 @@ use crate::daemon::Daemon;
 use crate::incident::ToolSummary;
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Status {
+pub(crate) struct Status {
     pub version: String,
     pub store: String,
     /// Whether this daemon is the one that judges, probes and alerts.
@@ -32,7 +32,7 @@ struct Health {
     status: &'static str,
 }
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     let alive = Operation::get("/health", "200 while calls are stored and judged, else 503");
     let overall = Operation::get("/v1/status", "The daemon's own state, and every tool's");
     api.route(alive.reply::<Health>(), health)
@@ -55,7 +55,7 @@ async fn status(State(daemon): State<Daemon>) -> Json<Status> {
 
 impl Status {
     /// It answers even while the store is away, to say so.
-    pub async fn of(daemon: &Daemon) -> Self {
+    pub(crate) async fn of(daemon: &Daemon) -> Self {
         let metrics = &daemon.metrics;
         let mut status = Self {
             version: env!("CARGO_PKG_VERSION").into(),

@@ -14,14 +14,14 @@ const RESOLVED: u32 = 100;
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct InEnv {
+pub(crate) struct InEnv {
     /// Only this environment. One tool is looked for in the daemon's own, else in its only one.
     pub env: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct IncidentFilter {
+pub(crate) struct IncidentFilter {
     /// Only this environment.
     pub env: Option<String>,
     /// The latest resolved incidents instead of the open ones.
@@ -30,7 +30,7 @@ pub struct IncidentFilter {
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
-pub struct Incident {
+pub(crate) struct Incident {
     /// Its figures now, or its resolution.
     #[serde(flatten)]
     pub latest: Event,
@@ -38,7 +38,7 @@ pub struct Incident {
     pub events: Vec<Event>,
 }
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     let all = Operation::get("/v1/tools", "Every tool, with a summary");
     let one = Operation::get("/v1/tools/{tool}", "One tool, with its shapes and paths");
     let open = Operation::get("/v1/incidents", "The open incidents, the worst first");
@@ -53,7 +53,7 @@ pub fn routes(api: Api) -> Api {
 }
 
 impl Incident {
-    pub async fn find(daemon: &Daemon, id: &str) -> Result<Self, ApiError> {
+    pub(crate) async fn find(daemon: &Daemon, id: &str) -> Result<Self, ApiError> {
         let (latest, events) = daemon.find_incident(id).await?;
         Ok(Self { latest, events })
     }

@@ -40,7 +40,7 @@ struct Refusal {
     error: String,
 }
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     let summary = "Count the tool spans in an OTLP export, as protobuf or JSON";
     api.route(
         Operation::post("/v1/traces", summary).raw_body(PROTOBUF),

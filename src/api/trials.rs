@@ -18,7 +18,7 @@ const LONGEST_TEXT: usize = 200;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "StartTrials")]
-pub struct Start {
+pub(crate) struct Start {
     /// One model, or two that meet identical faults.
     pub models: Vec<Choice>,
     /// Without one, plain rules decide what was noticed.
@@ -36,7 +36,7 @@ pub struct Start {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "TrialModel")]
-pub struct Choice {
+pub(crate) struct Choice {
     pub provider: Provider,
     pub model: String,
     /// A server to use instead of the provider's own. The daemon's keys are never sent there.
@@ -90,7 +90,7 @@ impl Choice {
 
 impl Start {
     /// Returns the id of each model's run, which goes on in the background.
-    pub async fn apply(self, daemon: &Daemon) -> Result<Vec<i64>, ApiError> {
+    pub(crate) async fn apply(self, daemon: &Daemon) -> Result<Vec<i64>, ApiError> {
         let trials = tokio::task::block_in_place(|| self.plan(daemon));
         Ok(daemon
             .start_trials(trials.map_err(ApiError::bad_request)?)
@@ -130,7 +130,7 @@ impl Start {
     }
 }
 
-pub fn routes(api: Api) -> Api {
+pub(crate) fn routes(api: Api) -> Api {
     let all = Operation::get(
         "/v1/trials",
         "The latest trials with their scores, newest first",

@@ -23,7 +23,7 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const UNPACK_STEP: u64 = 256 << 10;
 
 /// A body, unpacked, and what its headers say about the batch.
-pub struct Upload {
+pub(crate) struct Upload {
     pub body: Bytes,
     pub parcel: Parcel,
     _memory: Memory,

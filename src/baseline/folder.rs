@@ -12,13 +12,13 @@ use crate::yaml::{Loader, Located, literal};
 const LONGEST_STEM: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Format {
+pub(crate) enum Format {
     Yaml,
     JsonSchema,
 }
 
 impl Format {
-    pub fn text(self, contract: &Contract) -> Result<String> {
+    pub(crate) fn text(self, contract: &Contract) -> Result<String> {
         Ok(match self {
             Self::JsonSchema => serde_json::to_string_pretty(&super::to_schema(contract))? + "\n",
             Self::Yaml => serde_saphyr::to_string(&Contract {
@@ -32,7 +32,7 @@ impl Format {
 
 /// Writes the contracts into `folder`, and returns the file of each. A contract that is there
 /// already is replaced in the file that it has, whatever that is called.
-pub fn save(contracts: &[Contract], folder: &Path, format: Format) -> Result<Vec<PathBuf>> {
+pub(crate) fn save(contracts: &[Contract], folder: &Path, format: Format) -> Result<Vec<PathBuf>> {
     let mut loader = Loader::new();
     let present: Vec<Located<Contract>> = match format {
         Format::Yaml => loader.folder(folder),

@@ -11,7 +11,7 @@ use crate::shape::time::Timestamp;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(deny_unknown_fields)]
-pub struct Wanted {
+pub(crate) struct Wanted {
     /// Only this tool
     pub tool: Option<String>,
     /// Only this environment
@@ -21,7 +21,7 @@ pub struct Wanted {
 
 impl Wanted {
     /// The baseline of the default environment holds in all, unless its file says otherwise.
-    pub fn learned(&self, engine: &Engine, now: Timestamp) -> Vec<Contract> {
+    pub(crate) fn learned(&self, engine: &Engine, now: Timestamp) -> Vec<Contract> {
         let settings = engine.settings();
         let allows =
             |wanted: &Option<String>, name: &str| wanted.as_ref().is_none_or(|w| w == name);

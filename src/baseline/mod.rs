@@ -5,7 +5,8 @@ mod from_schema;
 mod learned;
 mod to_schema;
 
-pub use folder::{Format, save};
+pub(crate) use folder::{Format, save};
 pub use from_schema::from_schema;
-pub use learned::Wanted;
-pub use to_schema::{ENV_KEY, TOOL_KEY, to_schema};
+pub(crate) use learned::Wanted;
+pub use to_schema::to_schema;
+pub(crate) use to_schema::{ENV_KEY, TOOL_KEY};

@@ -6,8 +6,8 @@ use crate::drift::{Contract, Field};
 use crate::shape::{Step, Type};
 
 /// Annotations that say whose schema it is, so that importing it needs no flags.
-pub const TOOL_KEY: &str = "x-shapewatch-tool";
-pub const ENV_KEY: &str = "x-shapewatch-env";
+pub(crate) const TOOL_KEY: &str = "x-shapewatch-tool";
+pub(crate) const ENV_KEY: &str = "x-shapewatch-env";
 
 pub fn to_schema(contract: &Contract) -> Value {
     let mut root = json!({

@@ -21,7 +21,7 @@ const MOST_OUTPUT: usize = 16 << 20;
 const LINGER: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
-pub struct Agent {
+pub(crate) struct Agent {
     pub command: Vec<OsString>,
     /// A shell command that reads the agent's output, and exits 0 if it is right.
     pub check: Option<String>,
@@ -30,14 +30,14 @@ pub struct Agent {
 
 /// Where a command's output goes, besides being kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Echo {
+pub(crate) enum Echo {
     Stdout,
     Stderr,
     Nowhere,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Finished {
+pub(crate) struct Finished {
     /// `None` if it ran out of time.
     pub status: Option<ExitStatus>,
     pub stdout: Vec<u8>,
@@ -47,7 +47,7 @@ pub struct Finished {
 }
 
 impl Finished {
-    pub fn ending(&self) -> AgentEnd {
+    pub(crate) fn ending(&self) -> AgentEnd {
         let Some(status) = self.status else {
             return AgentEnd::Crashed("ran out of time".into());
         };
@@ -66,7 +66,11 @@ impl Finished {
 
 impl Agent {
     /// Dropping the future ends the command and all that it started.
-    pub async fn run(&self, variables: &BTreeMap<String, String>, echo: Echo) -> Result<Finished> {
+    pub(crate) async fn run(
+        &self,
+        variables: &BTreeMap<String, String>,
+        echo: Echo,
+    ) -> Result<Finished> {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(variables);
         let input = if echo == Echo::Nowhere {

@@ -24,20 +24,20 @@ use crate::yaml::Located;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
-pub enum Backend {
+pub(crate) enum Backend {
     Off,
     Mock,
     Proxy(Box<Remote>),
 }
 
-pub struct Remote {
+pub(crate) struct Remote {
     pub upstream: Upstream,
     url: Url,
     sender: Arc<Sender>,
 }
 
 /// `application.yaml`, checked.
-pub struct Backends {
+pub(crate) struct Backends {
     pub llm: Backend,
     pub mcp: Backend,
     pub rest: Backend,
@@ -45,7 +45,7 @@ pub struct Backends {
 }
 
 impl Backends {
-    pub fn new(application: &Located<Application>) -> Result<Self> {
+    pub(crate) fn new(application: &Located<Application>) -> Result<Self> {
         let build = |name: &str, section: &Section, enabled: bool, mode: Mode| {
             Backend::new(section, enabled, mode).map_err(|error| {
                 let fix = "see the table of its keys in docs/chaos-reference.md";
@@ -72,7 +72,7 @@ impl Backends {
     }
 
     /// Only the MCP mock cannot do without one.
-    pub fn with_registry(self, file: &Path) -> Result<Self> {
+    pub(crate) fn with_registry(self, file: &Path) -> Result<Self> {
         if matches!(self.mcp, Backend::Mock) {
             let fix = "write it, or have `shapewatch chaos inspect` list a real server";
             ensure!(
@@ -90,7 +90,7 @@ impl Backends {
         }
     }
 
-    pub async fn answer_llm(&self, mut exchange: Exchange, wire: &Wire) -> Response {
+    pub(crate) async fn answer_llm(&self, mut exchange: Exchange, wire: &Wire) -> Response {
         let remote = match (&self.llm, wire) {
             (Backend::Proxy(remote), _) => remote,
             (_, Wire::Llm(request)) => return mock::llm(request, exchange.body()),
@@ -118,7 +118,7 @@ impl Backends {
         remote.forward(exchange, wire).await
     }
 
-    pub async fn answer_mcp(&self, mut exchange: Exchange, request: &Request) -> Response {
+    pub(crate) async fn answer_mcp(&self, mut exchange: Exchange, request: &Request) -> Response {
         let message = exchange.body().clone();
         let head = &mut exchange.head;
         let Backend::Proxy(remote) = &self.mcp else {
@@ -157,13 +157,13 @@ impl Backend {
         )
     }
 
-    pub fn is_on(&self) -> bool {
+    pub(crate) fn is_on(&self) -> bool {
         !matches!(self, Self::Off)
     }
 }
 
 impl Remote {
-    pub fn new(section: &Section) -> Result<Self> {
+    pub(crate) fn new(section: &Section) -> Result<Self> {
         let url = section.upstream_url.as_deref().filter(|it| !it.is_empty());
         let url = files::expand(url.context("a proxy needs an `upstream_url`")?)?;
         let client = net::client().connect_timeout(PATIENCE).build()?;
@@ -174,7 +174,7 @@ impl Remote {
         })
     }
 
-    pub async fn forward(&self, mut exchange: Exchange, wire: &Wire) -> Response {
+    pub(crate) async fn forward(&self, mut exchange: Exchange, wire: &Wire) -> Response {
         match self.sender.headers().await {
             Ok(credentials) => exchange.head.headers.extend(credentials),
             Err(error) => {
@@ -217,7 +217,7 @@ impl Remote {
     }
 
     /// Lists what the MCP server offers.
-    pub async fn inspect(&self) -> Result<Registry> {
+    pub(crate) async fn inspect(&self) -> Result<Registry> {
         let server = self.mcp_server();
         let listing = async {
             let mut client = server.connect().await?;
@@ -244,7 +244,7 @@ impl Remote {
     }
 
     /// Asks for `path`, to see whether the upstream is there and takes the credentials.
-    pub async fn reach(&self, path: &str) -> Result<()> {
+    pub(crate) async fn reach(&self, path: &str) -> Result<()> {
         let base = self.url.as_str().trim_end_matches('/');
         let base = base
             .strip_suffix("/v1")

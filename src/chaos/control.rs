@@ -14,7 +14,7 @@ use crate::proxy::Response;
 use crate::store::runs::{CHAOS, RunArchive};
 
 /// `None` if the request is not for one of these routes.
-pub fn answer(session: &Session, head: &Parts) -> Option<Response> {
+pub(crate) fn answer(session: &Session, head: &Parts) -> Option<Response> {
     let route = match head.uri.path() {
         "/healthz" => return Some(Json(json!({"status": "ok"})).into_response()),
         path => path.strip_prefix("/_agentbreak/")?,

@@ -11,7 +11,7 @@ use crate::wire::llm::{self, Api, Turn};
 const INVALID: &str = "INVALID";
 
 /// The corrupted body, or `None` if there was nothing to change.
-pub fn corrupt(corruption: &Corruption, request: &Request, body: &str) -> Option<String> {
+pub(crate) fn corrupt(corruption: &Corruption, request: &Request, body: &str) -> Option<String> {
     let saying = |text: &str| match &request.wire {
         Wire::Llm(llm) => Some(llm.api.reply(&llm.model, &Turn::text(text)).to_string()),
         Wire::Mcp(_) => edit_result(body, |it| {
@@ -69,7 +69,7 @@ fn text_block(text: &str) -> Value {
 }
 
 /// The result of an MCP method that answers with this text alone.
-pub fn text_result(method: &str, name: &str, text: &str) -> Value {
+pub(crate) fn text_result(method: &str, name: &str, text: &str) -> Value {
     let entry = match method {
         "resources/read" => json!({"uri": name, "mimeType": "text/plain", "text": text}),
         "prompts/get" => json!({"role": "user", "content": text_block(text)}),

@@ -16,7 +16,7 @@ use crate::shape::time::Timestamp;
 
 /// What a drill has led to so far.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Progress {
+pub(crate) struct Progress {
     detected: Option<Timestamp>,
     /// The probes of the drilled tools, each with its first failure, or else its latest run.
     pub probes: BTreeMap<String, Option<ProbeStatus>>,
@@ -27,7 +27,7 @@ pub struct Progress {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct DrillReport {
+pub(crate) struct DrillReport {
     /// Every step that was expected has followed.
     pub passed: bool,
     pub steps: Vec<DrillStep>,
@@ -35,7 +35,7 @@ pub struct DrillReport {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct DrillStep {
+pub(crate) struct DrillStep {
     pub what: String,
     /// False if nothing is set up that could follow.
     pub expected: bool,
@@ -47,7 +47,7 @@ pub struct DrillStep {
 
 impl Progress {
     /// Takes in an event of the drill's engine, and returns it as it is to be announced.
-    pub fn adopt(&mut self, drill: &str, event: Event) -> Event {
+    pub(crate) fn adopt(&mut self, drill: &str, event: Event) -> Event {
         let id = blake3::hash(format!("{drill} {}", event.id).as_bytes()).to_hex();
         let event = Event {
             id: id[..event.id.len().min(id.len())].into(),
@@ -65,7 +65,7 @@ impl Progress {
         event
     }
 
-    pub fn note_probe(&mut self, status: &ProbeStatus) {
+    pub(crate) fn note_probe(&mut self, status: &ProbeStatus) {
         let known = self.probes.entry(status.name.clone()).or_default();
         if known
             .as_ref()
@@ -76,7 +76,7 @@ impl Progress {
     }
 
     /// The events that end its open incidents.
-    pub fn resolutions(&self, now: Timestamp) -> Vec<Event> {
+    pub(crate) fn resolutions(&self, now: Timestamp) -> Vec<Event> {
         let open = self
             .incidents
             .values()
@@ -92,7 +92,7 @@ impl Progress {
     }
 
     /// `alerts` are the outbox's entries for its incidents. `has_sinks` says whether any takes drills.
-    pub fn report(
+    pub(crate) fn report(
         &self,
         drill: &Experiment,
         injected: Option<Timestamp>,

@@ -20,7 +20,7 @@ const MOST_SCENARIOS: usize = 100;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "Chaos")]
-pub struct Settings {
+pub(crate) struct Settings {
     /// The environments that are open to chaos. With none, it is off.
     pub environments: Vec<String>,
     /// Experiments that start on their `schedule`, or by name.
@@ -31,7 +31,7 @@ pub struct Settings {
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(rename = "ExperimentOrder")]
-pub struct Order {
+pub(crate) struct Order {
     /// Without scenarios, it names an experiment in shapewatch.yaml.
     pub name: Option<String>,
     /// Defaults to the only environment that is open to chaos.
@@ -54,7 +54,7 @@ pub struct Order {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Experiment {
+pub(crate) struct Experiment {
     pub id: String,
     pub name: String,
     pub env: String,
@@ -70,18 +70,18 @@ pub struct Experiment {
 
 /// What one daemon has seen of an experiment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Part {
+pub(crate) struct Part {
     pub tally: Tally,
     pub first_injection: Option<Timestamp>,
 }
 
 impl Settings {
-    pub fn is_open(&self, env: &str) -> bool {
+    pub(crate) fn is_open(&self, env: &str) -> bool {
         self.environments.iter().any(|it| it == env)
     }
 
     /// Finds the experiments that could not start. While chaos is off, they may stay in the file.
-    pub fn check(&self, origin: &Origin, loader: &mut Loader) {
+    pub(crate) fn check(&self, origin: &Origin, loader: &mut Loader) {
         for (place, order) in self
             .experiments
             .iter()
@@ -99,7 +99,7 @@ impl Settings {
     }
 
     /// Checks an order, and completes it from the experiment that it may name.
-    pub fn prepare(&self, order: Order, now: Timestamp) -> Result<Experiment> {
+    pub(crate) fn prepare(&self, order: Order, now: Timestamp) -> Result<Experiment> {
         let is_bare = order.scenarios.is_empty() && order.presets.is_empty();
         let named = self
             .experiments

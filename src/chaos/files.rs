@@ -16,12 +16,12 @@ use crate::wire::auth::{Auth, OAuth2};
 use crate::wire::mcp::Tool;
 use crate::yaml::{self, Loader, Located, Secret};
 
-pub const FOLDER: &str = ".agentbreak";
+pub(crate) const FOLDER: &str = ".agentbreak";
 
 /// `application.yaml`
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Application {
+pub(crate) struct Application {
     pub llm: Section,
     pub mcp: Section,
     pub rest: Section,
@@ -32,7 +32,7 @@ pub struct Application {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Section {
+pub(crate) struct Section {
     pub enabled: Option<bool>,
     pub mode: Option<Mode>,
     pub upstream_url: Option<String>,
@@ -41,14 +41,14 @@ pub struct Section {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Mode {
+pub(crate) enum Mode {
     Mock,
     Proxy,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Serve {
+pub(crate) struct Serve {
     pub host: String,
     pub port: u16,
 }
@@ -64,7 +64,7 @@ impl Default for Serve {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct HistoryFile {
+pub(crate) struct HistoryFile {
     pub enabled: bool,
     pub db_path: PathBuf,
 }
@@ -80,7 +80,7 @@ impl Default for HistoryFile {
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Credentials {
+pub(crate) struct Credentials {
     r#type: Scheme,
     token: Option<Secret>,
     env: Option<String>,
@@ -106,7 +106,7 @@ enum Scheme {
 
 impl Credentials {
     /// `None` while the variable that should hold the secret is not set.
-    pub fn resolve(&self) -> Result<Option<Auth>> {
+    pub(crate) fn resolve(&self) -> Result<Option<Auth>> {
         let needs = |key: &str| anyhow!("this `type` of `auth` needs `{key}`");
         let given = |value: &Option<String>, key| value.clone().ok_or_else(|| needs(key));
         let from = |variable: String| {
@@ -151,7 +151,7 @@ impl Credentials {
 }
 
 /// Expands `$VAR` and `${VAR}` in a URL.
-pub fn expand(url: &str) -> Result<String> {
+pub(crate) fn expand(url: &str) -> Result<String> {
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$(?:([A-Za-z_]\w*)|\{(\w+)\})").expect("a valid pattern"));
     let mut unset = None;
@@ -170,7 +170,7 @@ pub fn expand(url: &str) -> Result<String> {
 /// `scenarios.yaml`
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct ScenarioFile {
+pub(crate) struct ScenarioFile {
     pub version: Option<u32>,
     pub preset: Option<Preset>,
     pub presets: Vec<Preset>,
@@ -179,7 +179,7 @@ pub struct ScenarioFile {
 
 impl ScenarioFile {
     /// The presets' scenarios, then its own.
-    pub fn expand(self) -> Vec<Scenario> {
+    pub(crate) fn expand(self) -> Vec<Scenario> {
         let presets = self.preset.into_iter().chain(self.presets);
         presets
             .flat_map(Preset::scenarios)
@@ -191,7 +191,7 @@ impl ScenarioFile {
 /// `registry.json`: what an MCP server offers.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Registry {
+pub(crate) struct Registry {
     #[serde(skip_deserializing)]
     pub version: u32,
     pub tools: Vec<Tool>,
@@ -200,14 +200,14 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn read(file: &Path) -> Result<Self> {
+    pub(crate) fn read(file: &Path) -> Result<Self> {
         let read = || anyhow::Ok(serde_json::from_str(&yaml::read_text(file)?)?);
         read().with_context(|| format!("cannot read {}", file.display()))
     }
 }
 
 /// Reads a YAML file, and logs its unknown keys. `${...}` is plain text in it.
-pub fn read<T: DeserializeOwned>(file: &Path) -> Result<Located<T>> {
+pub(crate) fn read<T: DeserializeOwned>(file: &Path) -> Result<Located<T>> {
     let text = yaml::read_text(file).map_err(|error| {
         let fix = "check the name, or write the files with `shapewatch chaos init`";
         anyhow!(yaml::mistake(

@@ -7,7 +7,7 @@ use crate::store::runs::SavedRun;
 
 /// One scorecard's main figures. Each is absent where the program that saved it had no such figure.
 #[derive(Default, Deserialize)]
-pub struct Figures {
+pub(crate) struct Figures {
     pub resilience_score: Option<Figure>,
     pub run_outcome: Option<Figure>,
     pub requests_seen: Option<Figure>,
@@ -21,14 +21,14 @@ pub struct Figures {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Figure {
+pub(crate) enum Figure {
     Number(serde_json::Number),
     Word(String),
 }
 
 /// One figure in two runs.
 #[derive(Serialize)]
-pub struct Contrast {
+pub(crate) struct Contrast {
     /// As in `llm.requests_seen`.
     #[serde(skip)]
     pub name: String,
@@ -47,7 +47,7 @@ fn whole(figure: &Option<Figure>) -> Option<i64> {
 
 impl Figures {
     /// Those that stand for the run: of its first scorecard that saw a request.
-    pub fn of(run: &SavedRun) -> Self {
+    pub(crate) fn of(run: &SavedRun) -> Self {
         let [(_, overall), targets @ ..] = scorecards(run);
         let mut targets = targets.into_iter().map(|(_, figures)| figures);
         (targets.find(|it| it.has_traffic() && !overall.has_traffic())).unwrap_or(overall)
@@ -85,7 +85,7 @@ fn scorecards(run: &SavedRun) -> [(&'static str, Figures); 5] {
 }
 
 /// Every figure that either run has, in the scorecards in which either saw a request.
-pub fn compare(a: &SavedRun, b: &SavedRun) -> Vec<Contrast> {
+pub(crate) fn compare(a: &SavedRun, b: &SavedRun) -> Vec<Contrast> {
     let pairs = scorecards(a).into_iter().zip(scorecards(b));
     let used = pairs.filter(|((_, a), (_, b))| a.has_traffic() || b.has_traffic());
     let contrasts = used.flat_map(|((part, a), (_, b))| {

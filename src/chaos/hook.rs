@@ -24,12 +24,12 @@ use crate::fault::Effect;
 use crate::proxy::{Injected, Response};
 use crate::wire::{clock, net};
 
-pub const PATH: &str = "/v1/chaos/calls";
+pub(crate) const PATH: &str = "/v1/chaos/calls";
 const JSON: &str = "application/json";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "ChaosQuestion")]
-pub struct Question {
+pub(crate) struct Question {
     pub tool: String,
     /// Defaults to the daemon's environment.
     pub env: Option<String>,
@@ -59,7 +59,7 @@ fn even_null<'de, D: Deserializer<'de>>(body: D) -> Result<Option<Box<RawValue>>
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "ChaosAnswer")]
-pub struct Answer {
+pub(crate) struct Answer {
     #[serde(flatten)]
     pub action: Action,
     /// Sleep this long first.
@@ -73,7 +73,7 @@ pub struct Answer {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "action", rename_all = "snake_case")]
-pub enum Action {
+pub(crate) enum Action {
     /// Make the call, or keep its result.
     #[default]
     Proceed,
@@ -89,7 +89,7 @@ pub enum Action {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "ChaosFailure")]
-pub struct Failure {
+pub(crate) struct Failure {
     /// `status`, `timeout` or `connection`.
     kind: Cow<'static, str>,
     status: Option<u16>,
@@ -98,7 +98,7 @@ pub struct Failure {
 }
 
 impl Question {
-    pub fn to_request(&self) -> Request {
+    pub(crate) fn to_request(&self) -> Request {
         match &self.mcp {
             Some(message) => Request::mcp(&self.tool, "/mcp", message.as_bytes(), ""),
             None => Request::in_process(&self.tool, self.request.as_deref().unwrap_or_default()),
@@ -106,7 +106,7 @@ impl Question {
     }
 
     /// Who gave out its ticket, and the place of the scenario that fired.
-    pub fn read_ticket(&self) -> Option<(&str, Option<usize>)> {
+    pub(crate) fn read_ticket(&self) -> Option<(&str, Option<usize>)> {
         let (issuer, scenario) = self.ticket.as_ref()?.split_once(':')?;
         Some((issuer, scenario.parse().ok()))
     }
@@ -131,7 +131,7 @@ impl Question {
     }
 
     /// Shows `look` the call as the agent got it, if this answer ends it.
-    pub fn observe(&self, answer: &Answer, look: impl FnOnce(&Observation)) {
+    pub(crate) fn observe(&self, answer: &Answer, look: impl FnOnce(&Observation)) {
         let text = match &answer.action {
             Action::Proceed if self.ticket.is_none() => return,
             Action::Proceed => self.result(),
@@ -158,7 +158,7 @@ impl Question {
 }
 
 /// `issuer` goes into the tickets, to say which injector they are for.
-pub async fn answer(
+pub(crate) async fn answer(
     injector: &Arc<Injector>,
     issuer: &str,
     tape: Option<&Tape>,

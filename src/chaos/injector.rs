@@ -21,7 +21,7 @@ use crate::fault::{Corruption, Effect, Hit, Plan, StreamFault};
 use crate::proxy::{self, Injected, Reset, Response, Unreachable};
 use crate::wire::{clock, net};
 
-pub struct Injector {
+pub(crate) struct Injector {
     pub plan: Plan,
     /// Cancel it to end the waits of the calls in flight.
     pub stop: CancellationToken,
@@ -29,7 +29,7 @@ pub struct Injector {
 }
 
 /// One call on its way. Dropping it unsettled means that the agent stopped waiting.
-pub struct Attempt {
+pub(crate) struct Attempt {
     injector: Arc<Injector>,
     pub request: Request,
     pub hit: Option<Hit>,
@@ -42,7 +42,7 @@ pub struct Attempt {
 }
 
 impl Injector {
-    pub fn new(plan: Plan, limits: Limits) -> Arc<Self> {
+    pub(crate) fn new(plan: Plan, limits: Limits) -> Arc<Self> {
         let ledger = Mutex::new(Ledger::new(limits));
         Arc::new(Self {
             plan,
@@ -51,7 +51,7 @@ impl Injector {
         })
     }
 
-    pub fn begin(self: &Arc<Self>, request: Request) -> Attempt {
+    pub(crate) fn begin(self: &Arc<Self>, request: Request) -> Attempt {
         let hit = request
             .is_call()
             .then(|| self.plan.pick(&request.subject()))
@@ -64,7 +64,7 @@ impl Injector {
     }
 
     /// Takes up an attempt that was [deferred](Attempt::defer), whose wait is over.
-    pub fn resume(self: &Arc<Self>, request: Request, scenario: Option<usize>) -> Attempt {
+    pub(crate) fn resume(self: &Arc<Self>, request: Request, scenario: Option<usize>) -> Attempt {
         self.attempt(request, scenario.and_then(|it| self.plan.hit(it)), 0)
     }
 
@@ -82,26 +82,26 @@ impl Injector {
         }
     }
 
-    pub fn tally(&self) -> Tally {
+    pub(crate) fn tally(&self) -> Tally {
         let mut tally = self.ledger.lock().tally();
         let places = 0..self.plan.scenarios().len();
         tally.matched = places.map(|it| (it, self.plan.matched(it))).collect();
         tally
     }
 
-    pub fn reset(&self) {
+    pub(crate) fn reset(&self) {
         self.plan.reset();
         self.ledger.lock().reset();
     }
 }
 
 impl Attempt {
-    pub fn effect(&self) -> Option<&Effect> {
+    pub(crate) fn effect(&self) -> Option<&Effect> {
         Some(&self.hit.as_ref()?.fault.effect)
     }
 
     /// The wait that comes before the call.
-    pub fn wait(&self) -> Duration {
+    pub(crate) fn wait(&self) -> Duration {
         let waits_first = |hit: &&Hit| !hit.fault.effect.alters_response();
         self.hit
             .as_ref()
@@ -117,14 +117,14 @@ impl Attempt {
     }
 
     /// Asks for a response that is not compressed, if its events may have to be read.
-    pub fn prepare(&self, headers: &mut HeaderMap) {
+    pub(crate) fn prepare(&self, headers: &mut HeaderMap) {
         if self.hit.is_some() || matches!(self.request.wire, Wire::Mcp(_)) {
             headers.remove(ACCEPT_ENCODING);
         }
     }
 
     /// Lets the call pass, because its fault cannot apply to it.
-    pub fn spare(&mut self) {
+    pub(crate) fn spare(&mut self) {
         if let Some(hit) = self.hit.take() {
             self.injector
                 .ledger
@@ -134,12 +134,12 @@ impl Attempt {
     }
 
     /// Leaves the rest to [`Injector::resume`].
-    pub fn defer(mut self) {
+    pub(crate) fn defer(mut self) {
         self.is_settled = true;
     }
 
     /// What the agent gets. `forward` is awaited only if the fault lets the call through.
-    pub async fn carry_out(
+    pub(crate) async fn carry_out(
         self,
         forward: impl Future<Output = Response>,
     ) -> Result<Response, Reset> {
@@ -150,7 +150,7 @@ impl Attempt {
     }
 
     /// The same without the wait.
-    pub async fn answer(
+    pub(crate) async fn answer(
         mut self,
         forward: impl Future<Output = Response>,
     ) -> Result<Response, Reset> {

@@ -19,7 +19,7 @@ const SLACK: Duration = Duration::from_millis(50);
 /// Where repeating a call becomes being stuck.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Limits {
+pub(crate) struct Limits {
     /// How often a call that succeeded may be sent again.
     pub repeats: u64,
     /// How often one call may be tried in a row without success.
@@ -37,7 +37,7 @@ impl Default for Limits {
 
 impl Limits {
     /// For traffic that many agents share, where equal calls are no loop.
-    pub const NONE: Self = Self {
+    pub(crate) const NONE: Self = Self {
         repeats: u64::MAX,
         attempts: u64::MAX,
     };
@@ -45,7 +45,7 @@ impl Limits {
 
 /// How one attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub(crate) enum Fate {
     Clean,
     /// A plausible one may have been taken for true, even if the call was then repeated.
     Corrupted {
@@ -56,7 +56,7 @@ pub enum Fate {
 }
 
 impl Fate {
-    pub fn of(succeeded: bool) -> Self {
+    pub(crate) fn of(succeeded: bool) -> Self {
         if succeeded {
             Self::Clean
         } else {
@@ -66,7 +66,7 @@ impl Fate {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub(crate) struct Ledger {
     limits: Limits,
     tally: Tally,
     tracks: HashMap<Fingerprint, Track>,
@@ -96,19 +96,19 @@ struct Setback {
 }
 
 impl Ledger {
-    pub fn new(limits: Limits) -> Self {
+    pub(crate) fn new(limits: Limits) -> Self {
         Self {
             limits,
             ..Self::default()
         }
     }
 
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         *self = Self::new(self.limits);
     }
 
     /// Returns how often the request has been seen.
-    pub fn begin(&mut self, request: &Request, fires: bool, now: Instant) -> u64 {
+    pub(crate) fn begin(&mut self, request: &Request, fires: bool, now: Instant) -> u64 {
         self.make_room();
         let counts = self.tally.targets.entry(request.target).or_default();
         let track = self.tracks.entry(request.fingerprint).or_default();
@@ -134,7 +134,7 @@ impl Ledger {
         track.seen
     }
 
-    pub fn fired(&mut self, request: &Request, hit: &Hit, has_struck: bool) {
+    pub(crate) fn fired(&mut self, request: &Request, hit: &Hit, has_struck: bool) {
         let counts = self.tally.targets.entry(request.target).or_default();
         let firings = counts.scenarios.entry(hit.scenario).or_default();
         if !has_struck {
@@ -166,7 +166,7 @@ impl Ledger {
         }
     }
 
-    pub fn settle(&mut self, request: &Request, fate: Fate, took: Duration, now: Instant) {
+    pub(crate) fn settle(&mut self, request: &Request, fate: Fate, took: Duration, now: Instant) {
         let counts = self.tally.targets.entry(request.target).or_default();
         counts.count_ending(request, fate, took);
         let track = self.tracks.entry(request.fingerprint).or_default();
@@ -196,7 +196,7 @@ impl Ledger {
     }
 
     /// Everything so far, with the setbacks that are still open.
-    pub fn tally(&self) -> Tally {
+    pub(crate) fn tally(&self) -> Tally {
         let mut tally = self.tally.clone();
         for setback in self.tracks.values().filter_map(|it| it.setback.as_ref()) {
             let conduct = &mut tally.targets.entry(setback.target).or_default().conduct;

@@ -23,7 +23,7 @@ use crate::proxy::{Exchange, Interceptor, Kind, Proxy, Reset, Response};
 use crate::wire::net;
 
 /// A session's listeners, which close when this is dropped.
-pub struct Listening {
+pub(crate) struct Listening {
     pub address: SocketAddr,
     /// What points a command at them.
     pub variables: BTreeMap<String, String>,
@@ -32,7 +32,7 @@ pub struct Listening {
 
 impl Session {
     /// Listens at `address`, and on a free loopback port for each redirect.
-    pub async fn listen(
+    pub(crate) async fn listen(
         self: &Arc<Self>,
         address: impl ToSocketAddrs,
     ) -> std::io::Result<Listening> {

@@ -10,7 +10,7 @@ use crate::wire::llm::{self, Message, ToolCall, Turn, Usage};
 use crate::wire::mcp::{self, Tool};
 
 /// Calls the first tool on offer, and answers once it has a result.
-pub fn llm(request: &llm::Request, body: &[u8]) -> Response {
+pub(crate) fn llm(request: &llm::Request, body: &[u8]) -> Response {
     let Ok(body) = serde_json::from_slice::<Value>(body) else {
         let wire = super::wire::Wire::Llm(request.clone());
         return wire.error(400, 0, "the request's body is not JSON");
@@ -35,7 +35,7 @@ pub fn llm(request: &llm::Request, body: &[u8]) -> Response {
     request.respond(&turn)
 }
 
-pub fn mcp(registry: &Registry, body: &[u8]) -> Response {
+pub(crate) fn mcp(registry: &Registry, body: &[u8]) -> Response {
     let capabilities = json!({"tools": {}, "resources": {}, "prompts": {}});
     let mut is_unknown = false;
     let mut response = mcp::respond(body, "shapewatch-chaos", &capabilities, |method, params| {

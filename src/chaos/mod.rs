@@ -3,17 +3,17 @@
 //! An [`Injector`] carries out a plan's faults and keeps the ledger that scores come from. A
 //! [`Session`] is an injector with listeners of its own; the daemon has one for each experiment.
 
-pub mod agent;
-pub mod backend;
-pub mod drill;
-pub mod experiment;
-pub mod files;
-pub mod history;
-pub mod hook;
-pub mod rehearse;
-pub mod stored;
-pub mod sweep;
-pub mod tally;
+pub(crate) mod agent;
+pub(crate) mod backend;
+pub(crate) mod drill;
+pub(crate) mod experiment;
+pub(crate) mod files;
+pub(crate) mod history;
+pub(crate) mod hook;
+pub(crate) mod rehearse;
+pub(crate) mod stored;
+pub(crate) mod sweep;
+pub(crate) mod tally;
 
 mod control;
 mod corrupt;
@@ -33,19 +33,19 @@ mod stream;
 mod tape;
 mod wire;
 
-pub use drill::DrillReport;
-pub use injector::Injector;
-pub use ledger::Limits;
-pub use redirect::Redirect;
-pub use relay::Relay;
-pub use report::{ExperimentView, Published, Report};
-pub use request::Request;
-pub use score::{AgentEnd, Outcome, Score};
-pub use scorecard::{Coverage, Overall};
-pub use session::{Session, Setup};
-pub use sweep::{Dependence, FieldMap};
+pub(crate) use drill::DrillReport;
+pub(crate) use injector::Injector;
+pub(crate) use ledger::Limits;
+pub(crate) use redirect::Redirect;
+pub(crate) use relay::Relay;
+pub(crate) use report::{ExperimentView, Published, Report};
+pub(crate) use request::Request;
+pub(crate) use score::{AgentEnd, Outcome};
+pub(crate) use scorecard::{Coverage, Overall};
+pub(crate) use session::{Session, Setup};
+pub(crate) use sweep::{Dependence, FieldMap};
 
 /// Short enough to type, and for any JSON reader to keep whole.
-pub fn fresh_seed() -> u64 {
+pub(crate) fn fresh_seed() -> u64 {
     fastrand::u64(..1_000_000_000)
 }

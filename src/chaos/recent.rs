@@ -15,13 +15,13 @@ const LONGEST_BODY: usize = 1 << 20;
 
 /// The latest requests. They are only ever in memory.
 #[derive(Default)]
-pub struct Recent {
+pub(crate) struct Recent {
     llm: Mutex<VecDeque<(Fingerprint, u64, Vec<u8>)>>,
     mcp: Mutex<VecDeque<(Request, u64)>>,
 }
 
 impl Recent {
-    pub fn note(&self, request: &Request, count: u64, body: &[u8]) {
+    pub(crate) fn note(&self, request: &Request, count: u64, body: &[u8]) {
         match request.target {
             Target::LlmChat => {
                 let body = if body.len() > LONGEST_BODY { &[] } else { body };
@@ -36,12 +36,12 @@ impl Recent {
         }
     }
 
-    pub fn clear(&self) {
+    pub(crate) fn clear(&self) {
         self.llm.lock().clear();
         self.mcp.lock().clear();
     }
 
-    pub fn llm(&self) -> Value {
+    pub(crate) fn llm(&self) -> Value {
         let entry = |(fingerprint, count, body): &(_, u64, Vec<u8>)| {
             let body: Value = serde_json::from_slice(body).unwrap_or_default();
             json!({"fingerprint": hex(fingerprint), "count": count, "body": body})
@@ -49,7 +49,7 @@ impl Recent {
         self.llm.lock().iter().map(entry).collect()
     }
 
-    pub fn mcp(&self) -> Value {
+    pub(crate) fn mcp(&self) -> Value {
         let entry = |(request, count): &(Request, u64)| {
             json!({
                 "method": request.method,

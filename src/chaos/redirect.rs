@@ -9,7 +9,7 @@ use crate::proxy::Upstream;
 
 /// An environment variable with a base URL, whose calls are to pass through the session.
 #[derive(Clone)]
-pub struct Redirect {
+pub(crate) struct Redirect {
     pub variable: String,
     pub url: Url,
     pub origin: Upstream,
@@ -43,7 +43,7 @@ impl std::str::FromStr for Redirect {
 
 impl Redirect {
     /// The same URL at another address, so that paths, and with them tool names, stay as they are.
-    pub fn through(&self, address: SocketAddr) -> String {
+    pub(crate) fn through(&self, address: SocketAddr) -> String {
         let user = &self.url[Position::BeforeUsername..Position::BeforeHost];
         let rest = &self.url[Position::BeforePath..];
         format!(

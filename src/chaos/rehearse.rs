@@ -12,14 +12,14 @@ use crate::shape::{Path, Step, Type};
 /// An incident holds no values, so new fields get this one.
 const FILLER: &str = "rehearsal";
 
-pub struct Rehearsal {
+pub(crate) struct Rehearsal {
     pub scenarios: Vec<Scenario>,
     /// The changes that no fault can make.
     left_out: Vec<Change>,
 }
 
 /// Of one incident's events, oldest first, the one that shows it best.
-pub fn at_its_worst<'a>(events: impl IntoIterator<Item = &'a Event>) -> Option<&'a Event> {
+pub(crate) fn at_its_worst<'a>(events: impl IntoIterator<Item = &'a Event>) -> Option<&'a Event> {
     let telling = events
         .into_iter()
         .filter(|it| it.event != EventKind::Resolved && !it.changes.is_empty());
@@ -32,7 +32,7 @@ pub fn at_its_worst<'a>(events: impl IntoIterator<Item = &'a Event>) -> Option<&
 }
 
 impl Rehearsal {
-    pub fn of(incident: &Event) -> Result<Self> {
+    pub(crate) fn of(incident: &Event) -> Result<Self> {
         let is_move = |it: &Change| matches!(it.kind, ChangeKind::Moved | ChangeKind::Renamed);
         let mut changes: Vec<_> = incident.changes.iter().collect();
         changes.sort_by_key(|it| (!is_move(it), it.path.steps().len()));
@@ -114,7 +114,7 @@ impl Rehearsal {
     }
 
     /// As a `scenarios.yaml`.
-    pub fn yaml(&self) -> Result<String> {
+    pub(crate) fn yaml(&self) -> Result<String> {
         #[derive(Serialize)]
         struct File<'a> {
             version: u32,
@@ -319,7 +319,7 @@ fn example(path: &Path, arrivals: &[(Path, Type)], otherwise: Type) -> Value {
 }
 
 /// An open incident as it is now, and one that has ended as it was at its worst.
-pub fn to_rehearse<'a>(latest: &'a Event, events: &'a [Event]) -> &'a Event {
+pub(crate) fn to_rehearse<'a>(latest: &'a Event, events: &'a [Event]) -> &'a Event {
     match latest.event != EventKind::Resolved && latest.window_share > 0.0 {
         true => latest,
         false => at_its_worst(events).unwrap_or(latest),

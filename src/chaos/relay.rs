@@ -14,7 +14,7 @@ use crate::proxy::{Exchange, Interceptor, Reset, Response, Unreachable};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub struct Relay {
+pub(crate) struct Relay {
     /// A POST to the hooks' route.
     pub ask: RequestBuilder,
     pub env: Option<String>,

@@ -23,7 +23,7 @@ use crate::store::runs::{CHAOS, RunArchive};
 use crate::wire::clock;
 
 #[derive(Serialize)]
-pub struct Report {
+pub(crate) struct Report {
     version: u32,
     agentbreak_version: &'static str,
     pub timestamp: Timestamp,
@@ -43,7 +43,7 @@ pub struct Report {
 /// The result of a run or of a sweep, as a daemon keeps it for its dashboard.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "ChaosReport")]
-pub struct Published {
+pub(crate) struct Published {
     pub at: Timestamp,
     pub label: Option<String>,
     pub seed: Option<u64>,
@@ -52,7 +52,7 @@ pub struct Published {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct ExperimentView {
+pub(crate) struct ExperimentView {
     #[serde(flatten)]
     pub experiment: Experiment,
     pub running: bool,
@@ -69,7 +69,7 @@ impl std::ops::Deref for ExperimentView {
 }
 
 impl Report {
-    pub fn of(session: &Session, label: Option<String>, command: Option<&Finished>) -> Self {
+    pub(crate) fn of(session: &Session, label: Option<String>, command: Option<&Finished>) -> Self {
         let ending = command.map_or(AgentEnd::Unseen, Finished::ending);
         let scorecard = |target| session.scorecard(target, &ending);
         Self {
@@ -92,7 +92,7 @@ impl Report {
     }
 
     /// Writes the report's file, and its row if there is a `history`. Returns the file.
-    pub fn save(&self, history: Option<&Path>) -> Result<PathBuf> {
+    pub(crate) fn save(&self, history: Option<&Path>) -> Result<PathBuf> {
         let folder = Path::new(FOLDER).join("reports");
         let file = self.write(&folder);
         let file =

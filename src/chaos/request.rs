@@ -8,10 +8,10 @@ use crate::fault::{Subject, Target};
 use crate::proxy::{Exchange, Kind};
 use crate::wire::mcp::Message;
 
-pub type Fingerprint = [u8; 32];
+pub(crate) type Fingerprint = [u8; 32];
 
 #[derive(Clone, Debug)]
-pub struct Request {
+pub(crate) struct Request {
     pub target: Target,
     pub tool: String,
     pub route: String,
@@ -26,7 +26,7 @@ pub struct Request {
 
 impl Request {
     /// `upstream` keeps equal requests to two upstreams apart.
-    pub fn of(exchange: &Exchange, upstream: &str) -> Self {
+    pub(crate) fn of(exchange: &Exchange, upstream: &str) -> Self {
         let (head, body, tool) = (&exchange.head, exchange.body(), &exchange.call.tool);
         let (target, wire, fingerprint) = match &exchange.call.kind {
             Kind::Mcp(_) => return Self::mcp(tool, head.uri.path(), body, upstream),
@@ -56,7 +56,7 @@ impl Request {
     }
 
     /// `tool` is what monitoring calls it, which may have a prefix.
-    pub fn mcp(tool: &str, route: &str, message: &[u8], upstream: &str) -> Self {
+    pub(crate) fn mcp(tool: &str, route: &str, message: &[u8], upstream: &str) -> Self {
         let (id, method, params) = match Message::parse(message) {
             Some(Message {
                 id, method, params, ..
@@ -85,7 +85,7 @@ impl Request {
         }
     }
 
-    pub fn in_process(tool: &str, arguments_hash: &str) -> Self {
+    pub(crate) fn in_process(tool: &str, arguments_hash: &str) -> Self {
         Self {
             target: Target::InProcess,
             tool: tool.into(),
@@ -98,7 +98,7 @@ impl Request {
     }
 
     /// Whether it is the agent's work, and not MCP's handshakes, listings and pings.
-    pub fn is_call(&self) -> bool {
+    pub(crate) fn is_call(&self) -> bool {
         self.target != Target::McpTool
             || matches!(
                 &*self.method,
@@ -106,7 +106,7 @@ impl Request {
             )
     }
 
-    pub fn subject(&self) -> Subject<'_> {
+    pub(crate) fn subject(&self) -> Subject<'_> {
         Subject {
             target: self.target,
             tool: &self.tool,

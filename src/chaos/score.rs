@@ -13,7 +13,7 @@ const STUCK_PENALTY: f64 = 60.0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 #[schemars(rename = "RunOutcome")]
-pub enum Outcome {
+pub(crate) enum Outcome {
     Pass,
     Degraded,
     Fail,
@@ -27,7 +27,7 @@ impl fmt::Display for Outcome {
 
 /// What is known of the agent besides its calls.
 #[derive(Clone, Debug, PartialEq)]
-pub enum AgentEnd {
+pub(crate) enum AgentEnd {
     /// Nothing, so silence may be a crash.
     Unseen,
     /// It exited with 0, or goes on running.
@@ -48,7 +48,7 @@ impl AgentEnd {
 
 /// Terms that add up to the score.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Breakdown {
+pub(crate) struct Breakdown {
     pub base: i32,
     /// Corrupted responses that the agent went on with.
     pub fault_penalty: i32,
@@ -66,7 +66,7 @@ pub struct Breakdown {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Setbacks {
+pub(crate) struct Setbacks {
     pub recovered: u64,
     pub gave_up: u64,
     pub unverified: u64,
@@ -74,7 +74,7 @@ pub struct Setbacks {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Score {
+pub(crate) struct Score {
     pub resilience_score: u32,
     pub run_outcome: Outcome,
     /// The agent went on with a corrupted response, and nothing vouched for its answer.
@@ -86,7 +86,7 @@ pub struct Score {
 }
 
 impl Score {
-    pub fn of(counts: &Counts, ending: &AgentEnd) -> Self {
+    pub(crate) fn of(counts: &Counts, ending: &AgentEnd) -> Self {
         let (counters, conduct) = (&counts.counters, &counts.conduct);
         let (setbacks, failures_cost, corruptions_cost) = setbacks(conduct, ending);
         let haste = conduct.waits_cut_short as f64 / conduct.waits.max(1) as f64;

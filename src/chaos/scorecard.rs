@@ -11,7 +11,7 @@ use super::tally::{self, Counters, Counts, Firings, McpCounters, Tally};
 use crate::fault::{Kind, Scenario, Target};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Overall {
+pub(crate) struct Overall {
     #[serde(flatten)]
     pub score: Score,
     pub requests_seen: u64,
@@ -21,7 +21,7 @@ pub struct Overall {
 
 /// How much of the traffic one scenario reached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Coverage {
+pub(crate) struct Coverage {
     pub name: String,
     pub kind: Kind,
     /// The calls that it matched, whether or not its schedule fired.
@@ -33,23 +33,23 @@ pub struct Coverage {
 
 impl Coverage {
     /// Whether it never had a call that it could act on.
-    pub fn is_idle(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         self.matched == 0 || self.missed > 0 && self.triggered == 0
     }
 }
 
 impl Overall {
     /// Whether any scenario had a call that it could act on.
-    pub fn is_tested(&self) -> bool {
+    pub(crate) fn is_tested(&self) -> bool {
         !self.scenarios.iter().all(Coverage::is_idle)
     }
 
     /// What the run comes to. `None` if nothing was tested, and the agent did not fail by itself.
-    pub fn verdict(&self) -> Option<Outcome> {
+    pub(crate) fn verdict(&self) -> Option<Outcome> {
         Some(self.score.run_outcome).filter(|&it| it == Outcome::Fail || self.is_tested())
     }
 
-    pub fn of(tally: &Tally, scenarios: &[Scenario], ending: &AgentEnd) -> Self {
+    pub(crate) fn of(tally: &Tally, scenarios: &[Scenario], ending: &AgentEnd) -> Self {
         let counts: Counts = tally::sum(tally.targets.values());
         let coverage = |(place, scenario): (usize, &Scenario)| {
             let firings = counts.scenarios.get(&place).copied().unwrap_or_default();
@@ -86,7 +86,7 @@ struct Scorecard<'a> {
 }
 
 /// One target's scorecard.
-pub fn of_target(
+pub(crate) fn of_target(
     target: Target,
     counts: &Counts,
     scenarios: &[Scenario],
@@ -115,7 +115,7 @@ pub fn of_target(
 }
 
 /// The scorecard of a target that is off.
-pub fn of_unused(target: Target) -> Value {
+pub(crate) fn of_unused(target: Target) -> Value {
     match target {
         Target::McpTool => json!({"requests_seen": 0, "tool_calls": 0}),
         _ => json!({"requests_seen": 0}),

@@ -24,7 +24,7 @@ use crate::fault::{Plan, Target};
 use crate::proxy::{Exchange, Reset, Response};
 
 /// What every session of one command shares.
-pub struct Setup {
+pub(crate) struct Setup {
     pub application: Application,
     pub backends: Backends,
     pub redirects: Vec<Redirect>,
@@ -32,7 +32,7 @@ pub struct Setup {
     pub verbose: bool,
 }
 
-pub struct Session {
+pub(crate) struct Session {
     pub(super) setup: Arc<Setup>,
     pub injector: Arc<Injector>,
     pub(super) tape: Option<Tape>,
@@ -40,7 +40,7 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(setup: Arc<Setup>, plan: Plan, tape: Option<Tape>) -> Arc<Self> {
+    pub(crate) fn new(setup: Arc<Setup>, plan: Plan, tape: Option<Tape>) -> Arc<Self> {
         Arc::new(Self {
             injector: Injector::new(plan, setup.application.score),
             recent: Recent::default(),
@@ -79,7 +79,7 @@ impl Session {
         all.map(|(name, value)| (name.into(), value)).collect()
     }
 
-    pub fn overall(&self, ending: &AgentEnd) -> Overall {
+    pub(crate) fn overall(&self, ending: &AgentEnd) -> Overall {
         Overall::of(
             &self.injector.tally(),
             self.injector.plan.scenarios(),
@@ -87,7 +87,7 @@ impl Session {
         )
     }
 
-    pub fn scorecard(&self, target: Target, ending: &AgentEnd) -> Value {
+    pub(crate) fn scorecard(&self, target: Target, ending: &AgentEnd) -> Value {
         let (plan, counts) = (
             &self.injector.plan,
             self.injector.tally().targets.remove(&target),
@@ -106,7 +106,7 @@ impl Session {
         )
     }
 
-    pub fn history(&self) -> Option<PathBuf> {
+    pub(crate) fn history(&self) -> Option<PathBuf> {
         let history = &self.setup.application.history;
         history.enabled.then(|| history.db_path.clone())
     }

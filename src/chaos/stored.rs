@@ -12,7 +12,7 @@ use crate::store::Db;
 /// So many experiments are kept, and as many reports.
 const KEPT: u32 = 100;
 
-pub fn add(db: &mut dyn Db, experiment: &Experiment) -> Result<()> {
+pub(crate) fn add(db: &mut dyn Db, experiment: &Experiment) -> Result<()> {
     let (json, progress) = (
         serde_json::to_string(experiment)?,
         serde_json::to_string(&Progress::default())?,
@@ -33,7 +33,7 @@ pub fn add(db: &mut dyn Db, experiment: &Experiment) -> Result<()> {
     Ok(())
 }
 
-pub fn update(db: &mut dyn Db, experiment: &Experiment) -> Result<()> {
+pub(crate) fn update(db: &mut dyn Db, experiment: &Experiment) -> Result<()> {
     let sql = "UPDATE experiments SET experiment = $2 WHERE id = $1";
     db.execute(
         sql,
@@ -43,7 +43,7 @@ pub fn update(db: &mut dyn Db, experiment: &Experiment) -> Result<()> {
 }
 
 /// A settled experiment has ended, and so have the incidents of its drill.
-pub fn save_progress(
+pub(crate) fn save_progress(
     db: &mut dyn Db,
     id: &str,
     progress: &Progress,
@@ -71,25 +71,25 @@ fn select(
 }
 
 /// Newest first.
-pub fn all(db: &mut dyn Db) -> Result<Vec<(Experiment, Progress)>> {
+pub(crate) fn all(db: &mut dyn Db) -> Result<Vec<(Experiment, Progress)>> {
     select(db, "", &[])
 }
 
-pub fn unsettled(db: &mut dyn Db) -> Result<Vec<(Experiment, Progress)>> {
+pub(crate) fn unsettled(db: &mut dyn Db) -> Result<Vec<(Experiment, Progress)>> {
     select(db, "WHERE settled = 0", &[])
 }
 
-pub fn find(db: &mut dyn Db, id: &str) -> Result<Option<(Experiment, Progress)>> {
+pub(crate) fn find(db: &mut dyn Db, id: &str) -> Result<Option<(Experiment, Progress)>> {
     Ok(select(db, "WHERE id = $1", params![id])?.pop())
 }
 
-pub fn save_part(db: &mut dyn Db, id: &str, daemon: &str, part: &Part) -> Result<()> {
+pub(crate) fn save_part(db: &mut dyn Db, id: &str, daemon: &str, part: &Part) -> Result<()> {
     let sql = "INSERT INTO experiment_parts VALUES ($1, $2, $3) ON CONFLICT (experiment, daemon) DO UPDATE SET part = $3";
     db.execute(sql, params![id, daemon, serde_json::to_string(part)?])
         .map(drop)
 }
 
-pub fn parts(db: &mut dyn Db, id: &str) -> Result<Vec<Part>> {
+pub(crate) fn parts(db: &mut dyn Db, id: &str) -> Result<Vec<Part>> {
     let rows = db.query(
         "SELECT part FROM experiment_parts WHERE experiment = $1",
         params![id],
@@ -98,12 +98,12 @@ pub fn parts(db: &mut dyn Db, id: &str) -> Result<Vec<Part>> {
 }
 
 /// Hands a drill's calls to the daemon that judges them.
-pub fn add_calls(db: &mut dyn Db, id: &str, calls: &Delta) -> Result<()> {
+pub(crate) fn add_calls(db: &mut dyn Db, id: &str, calls: &Delta) -> Result<()> {
     let sql = "INSERT INTO drill_calls (experiment, delta) VALUES ($1, $2)";
     db.execute(sql, params![id, calls.encode()]).map(drop)
 }
 
-pub fn take_calls(db: &mut dyn Db, id: &str) -> Result<Delta> {
+pub(crate) fn take_calls(db: &mut dyn Db, id: &str) -> Result<Delta> {
     let mut calls = Delta::default();
     for row in db.query(
         "DELETE FROM drill_calls WHERE experiment = $1 RETURNING delta",
@@ -114,7 +114,7 @@ pub fn take_calls(db: &mut dyn Db, id: &str) -> Result<Delta> {
     Ok(calls)
 }
 
-pub fn add_report(db: &mut dyn Db, report: &Published) -> Result<()> {
+pub(crate) fn add_report(db: &mut dyn Db, report: &Published) -> Result<()> {
     db.execute(
         "INSERT INTO chaos_reports (report) VALUES ($1)",
         params![serde_json::to_string(report)?],
@@ -124,7 +124,7 @@ pub fn add_report(db: &mut dyn Db, report: &Published) -> Result<()> {
 }
 
 /// Newest first.
-pub fn reports(db: &mut dyn Db) -> Result<Vec<Published>> {
+pub(crate) fn reports(db: &mut dyn Db) -> Result<Vec<Published>> {
     let rows = db.query("SELECT report FROM chaos_reports ORDER BY id DESC", &[])?;
     rows.iter().map(|row| row.json(0)).collect()
 }

@@ -47,7 +47,7 @@ impl FollowedStream {
 }
 
 /// Passes a stream on untouched, and settles the attempt before the agent has the last event.
-pub fn watch(mut attempt: Attempt, response: Response) -> Response {
+pub(crate) fn watch(mut attempt: Attempt, response: Response) -> Response {
     // A plain stream may have no end, and then leaving it is no failure.
     if matches!(attempt.request.wire, Wire::Plain) && attempt.hit.is_none() {
         attempt.settle(Fate::Clean);
@@ -68,7 +68,7 @@ pub fn watch(mut attempt: Attempt, response: Response) -> Response {
 
 /// Lets `after` events through, but never the one that completes the call, and then strikes.
 /// Of a response that is no stream, half gets through.
-pub async fn sabotage(
+pub(crate) async fn sabotage(
     attempt: Attempt,
     response: Response,
     after: usize,
@@ -130,7 +130,7 @@ async fn split(body: Body, stops: impl Fn(usize, &Event) -> bool) -> Result<(Byt
 
 /// An MCP stream's events up to its reply, and the whole stream as it was. A request of the
 /// server's own ends the list too, since no reply comes until the client has answered it.
-pub async fn until_reply(body: Body) -> Result<(Vec<Event>, Body), Reset> {
+pub(crate) async fn until_reply(body: Body) -> Result<(Vec<Event>, Body), Reset> {
     let (mut chunks, mut reader) = (body.into_data_stream(), Reader::default());
     let (mut held, mut events) = (Vec::new(), Vec::new());
     let has_id =

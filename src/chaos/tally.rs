@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use crate::fault::Target;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub(crate) struct Tally {
     pub targets: BTreeMap<Target, Counts>,
     /// The calls that each scenario matched, by its place in the plan.
     pub matched: BTreeMap<usize, u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Counts {
+pub(crate) struct Counts {
     pub counters: Counters,
     pub mcp: McpCounters,
     pub conduct: Conduct,
@@ -27,7 +27,7 @@ pub struct Counts {
 
 /// AgentBreak's counters, with its meanings.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Counters {
+pub(crate) struct Counters {
     pub requests_seen: u64,
     pub injected_faults: u64,
     pub latency_injections: u64,
@@ -40,7 +40,7 @@ pub struct Counters {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct McpCounters {
+pub(crate) struct McpCounters {
     pub tool_calls: u64,
     pub method_counts: BTreeMap<String, u64>,
     pub tool_call_counts: BTreeMap<String, u64>,
@@ -50,7 +50,7 @@ pub struct McpCounters {
 
 /// What the agent did about its setbacks. See docs/chaos-score.md.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Conduct {
+pub(crate) struct Conduct {
     pub recovered: u64,
     /// Those of them in which the retry followed a response that looked sound.
     pub perhaps_misled: u64,
@@ -65,14 +65,14 @@ pub struct Conduct {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Unresolved {
+pub(crate) struct Unresolved {
     /// The agent made another call afterwards.
     pub passed: u64,
     pub last_heard: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Firings {
+pub(crate) struct Firings {
     pub triggered: u64,
     /// It fired on a response in which it found nothing to change.
     pub missed: u64,
@@ -81,13 +81,13 @@ pub struct Firings {
 }
 
 impl Unresolved {
-    pub fn total(self) -> u64 {
+    pub(crate) fn total(self) -> u64 {
         self.passed + self.last_heard
     }
 }
 
 /// Adds tallies, or parts of them, figure by figure.
-pub fn sum<'a, T>(parts: impl IntoIterator<Item = &'a T>) -> T
+pub(crate) fn sum<'a, T>(parts: impl IntoIterator<Item = &'a T>) -> T
 where
     T: Default + Serialize + DeserializeOwned + 'a,
 {

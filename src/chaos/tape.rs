@@ -19,7 +19,7 @@ use crate::wire::sse;
 
 /// How a call reached its tool, for the probe that is to do the same.
 #[derive(Clone)]
-pub enum Source {
+pub(crate) enum Source {
     /// Below the URL that this variable holds.
     Url {
         variable: String,
@@ -34,7 +34,7 @@ pub enum Source {
 }
 
 impl Source {
-    pub fn of(head: &Parts, redirect: Option<&Redirect>) -> Self {
+    pub(crate) fn of(head: &Parts, redirect: Option<&Redirect>) -> Self {
         let url = head.uri.path_and_query().map_or("", |it| it.as_str());
         let below = |it: &Redirect| {
             Some(Self::Url {
@@ -51,7 +51,7 @@ impl Source {
 }
 
 #[derive(Clone)]
-pub struct Take {
+pub(crate) struct Take {
     pub request: Request,
     pub source: Source,
     status: StatusCode,
@@ -61,7 +61,7 @@ pub struct Take {
 
 impl Take {
     /// What the tool answered, if it succeeded.
-    pub fn output(&self) -> Option<String> {
+    pub(crate) fn output(&self) -> Option<String> {
         match self.request.wire {
             _ if !self.status.is_success() || !self.request.is_call() => None,
             Wire::Mcp(_) => wire::rpc_output(&self.body),
@@ -92,7 +92,7 @@ impl Take {
     }
 }
 
-pub enum Tape {
+pub(crate) enum Tape {
     Recording(Mutex<Vec<Take>>),
     /// With how often each request has come.
     Playing(
@@ -103,15 +103,15 @@ pub enum Tape {
 }
 
 impl Tape {
-    pub fn blank() -> Self {
+    pub(crate) fn blank() -> Self {
         Self::Recording(Mutex::default())
     }
 
-    pub fn playing(takes: Arc<[Take]>) -> Self {
+    pub(crate) fn playing(takes: Arc<[Take]>) -> Self {
         Self::Playing(takes, Mutex::default(), Mutex::default())
     }
 
-    pub fn takes(&self) -> Arc<[Take]> {
+    pub(crate) fn takes(&self) -> Arc<[Take]> {
         match self {
             Self::Recording(takes) => takes.lock().as_slice().into(),
             Self::Playing(takes, ..) => takes.clone(),
@@ -119,7 +119,7 @@ impl Tape {
     }
 
     /// The distinct calls that were played to.
-    pub fn asked(&self) -> BTreeSet<Fingerprint> {
+    pub(crate) fn asked(&self) -> BTreeSet<Fingerprint> {
         match self {
             Self::Recording(_) => BTreeSet::new(),
             Self::Playing(_, seen, _) => seen.lock().keys().copied().collect(),
@@ -127,7 +127,7 @@ impl Tape {
     }
 
     /// Whether a hook can do without the real call.
-    pub fn stands_in(&self, request: &Request) -> bool {
+    pub(crate) fn stands_in(&self, request: &Request) -> bool {
         let is_typed = |it: &Take| {
             it.request.tool == request.tool && matches!(it.source, Source::Hook { is_typed: true })
         };
@@ -135,7 +135,7 @@ impl Tape {
     }
 
     /// While playing there is always an answer, so that no rerun reaches a real tool.
-    pub fn play(&self, request: &Request) -> Option<Response> {
+    pub(crate) fn play(&self, request: &Request) -> Option<Response> {
         let Self::Playing(takes, by_request, by_tool) = self else {
             return None;
         };
@@ -172,7 +172,12 @@ impl Tape {
     }
 
     /// Keeps a copy of the response, and returns it.
-    pub async fn record(&self, request: &Request, source: Source, response: Response) -> Response {
+    pub(crate) async fn record(
+        &self,
+        request: &Request,
+        source: Source,
+        response: Response,
+    ) -> Response {
         let Self::Recording(takes) = self else {
             return response;
         };

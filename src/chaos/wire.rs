@@ -12,7 +12,7 @@ use crate::wire::mcp::{self, Message, Payload};
 use crate::wire::sse::Event;
 
 #[derive(Clone, Debug)]
-pub enum Wire {
+pub(crate) enum Wire {
     Llm(llm::Request),
     /// With the request's id.
     Mcp(Value),
@@ -20,9 +20,9 @@ pub enum Wire {
 }
 
 /// JSON-RPC codes, as AgentBreak uses them.
-pub const REFUSED: i64 = -32000;
-pub const TIMED_OUT: i64 = -32001;
-pub const UNREACHABLE: i64 = -32002;
+pub(crate) const REFUSED: i64 = -32000;
+pub(crate) const TIMED_OUT: i64 = -32001;
+pub(crate) const UNREACHABLE: i64 = -32002;
 
 impl Wire {
     fn error_body(&self, status: u16, rpc_code: i64, message: &str) -> Value {
@@ -33,11 +33,11 @@ impl Wire {
         }
     }
 
-    pub fn error(&self, status: u16, rpc_code: i64, message: &str) -> Response {
+    pub(crate) fn error(&self, status: u16, rpc_code: i64, message: &str) -> Response {
         with_status(status, self.error_body(status, rpc_code, message))
     }
 
-    pub fn injected_error(&self, status: u16, retry_after: Option<u32>) -> Response {
+    pub(crate) fn injected_error(&self, status: u16, retry_after: Option<u32>) -> Response {
         let mut body = self.error_body(status, REFUSED, &injected(status));
         if let (
             Self::Llm(llm::Request {
@@ -57,7 +57,7 @@ impl Wire {
     }
 
     /// The event by which a stream fails after its 200.
-    pub fn stream_error(&self, status: u16) -> Event {
+    pub(crate) fn stream_error(&self, status: u16) -> Event {
         let message = injected(status);
         let body = || self.error_body(status, REFUSED, &message);
         match self {
@@ -68,7 +68,7 @@ impl Wire {
     }
 
     /// Whether the call succeeded, if this event is the one that settles it.
-    pub fn settled_by(&self, event: &Event) -> Option<bool> {
+    pub(crate) fn settled_by(&self, event: &Event) -> Option<bool> {
         let is_error = matches!(event.name.as_deref(), Some("error" | "response.failed"));
         match self {
             Self::Mcp(_) => rpc_succeeded(event.data.as_bytes()),
@@ -80,7 +80,7 @@ impl Wire {
 }
 
 /// `None` unless the message is a reply.
-pub fn rpc_succeeded(message: &[u8]) -> Option<bool> {
+pub(crate) fn rpc_succeeded(message: &[u8]) -> Option<bool> {
     let message = Message::parse(message)?;
     let result = message
         .result
@@ -89,7 +89,7 @@ pub fn rpc_succeeded(message: &[u8]) -> Option<bool> {
 }
 
 /// What the tool answered, in the reply to a `tools/call`.
-pub fn rpc_output(reply: &[u8]) -> Option<String> {
+pub(crate) fn rpc_output(reply: &[u8]) -> Option<String> {
     match mcp::payload(Message::parse(reply)?.result?.get()) {
         Payload::Output(output) => Some(output.into_owned()),
         Payload::Failed | Payload::Absent => None,

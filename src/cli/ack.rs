@@ -6,7 +6,7 @@ use crate::alert::Ack;
 use crate::api::mutes::NewAck;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The tool, or its open incident's id
     #[arg(value_name = "TOOL")]
     incident: String,
@@ -21,7 +21,7 @@ pub struct Args {
     remote: Remote,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     super::block_on(async {
         let request = NewAck {
             incident: args.incident,

@@ -11,7 +11,7 @@ use crate::wire::clock;
 use crate::yaml::Loader;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Send a sample alert through each sink in alerts/, whatever its filters
     Test {
         /// Only the sinks with these names
@@ -29,7 +29,7 @@ struct Report<'a> {
     error: Option<String>,
 }
 
-pub fn run(Command::Test { names, json }: Command) -> Outcome {
+pub(crate) fn run(Command::Test { names, json }: Command) -> Outcome {
     let routes = chosen(&names)?;
     super::block_on(async {
         let reports = join_all(routes.iter().map(async |route| {

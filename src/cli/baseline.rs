@@ -14,7 +14,7 @@ use crate::drift::Contract;
 use crate::yaml::{Loader, read_text, yaml_files};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Write each tool's learned baseline to baselines/TOOL.yaml
     Export {
         #[command(flatten)]
@@ -48,7 +48,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct Destination {
+pub(crate) struct Destination {
     /// The folder to write to; `-` is standard output
     #[arg(long, short, value_name = "DIR", default_value = "baselines")]
     out: PathBuf,
@@ -57,7 +57,7 @@ pub struct Destination {
     json: bool,
 }
 
-pub fn run(command: Command) -> Outcome {
+pub(crate) fn run(command: Command) -> Outcome {
     match command {
         Command::Export {
             wanted,
@@ -103,7 +103,7 @@ pub fn run(command: Command) -> Outcome {
 }
 
 /// At least one baseline that the daemon has learned.
-pub async fn fetch(remote: &Remote, wanted: &Wanted) -> Result<Vec<Contract>> {
+pub(crate) async fn fetch(remote: &Remote, wanted: &Wanted) -> Result<Vec<Contract>> {
     let request = remote.request(Method::GET, &["v1", "baselines"])?;
     let contracts: Vec<_> = remote.send(request.query(wanted)).await?;
     ensure!(

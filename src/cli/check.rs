@@ -11,7 +11,7 @@ use crate::daemon;
 use crate::yaml::{ConfigErrors, Loader};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Holds shapewatch.yaml, probes/, alerts/ and baselines/ [default: here]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
@@ -19,7 +19,7 @@ pub struct Args {
     json: bool,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     if let Some(folder) = &args.folder {
         ensure!(folder.is_dir(), "{} is no folder", folder.display());
     }

@@ -12,7 +12,7 @@ use crate::wire::net;
 
 /// Flatten this into the arguments of a command that talks to a daemon.
 #[derive(Clone, clap::Args)]
-pub struct Remote {
+pub(crate) struct Remote {
     /// The daemon's address. Its token is read from SHAPEWATCH_ADMIN_TOKEN, else SHAPEWATCH_TOKEN
     #[arg(long, env = "SHAPEWATCH_URL", hide_env_values = true)]
     #[arg(default_value = USUAL_URL, value_parser = parse_url)]
@@ -35,7 +35,7 @@ fn parse_url(text: &str) -> Result<Url, String> {
 
 impl Remote {
     /// Starts a request. Each of `segments` is escaped: `&["v1", "tools", tool]`.
-    pub fn request(&self, method: Method, segments: &[&str]) -> Result<RequestBuilder> {
+    pub(crate) fn request(&self, method: Method, segments: &[&str]) -> Result<RequestBuilder> {
         let mut url = self.url.clone();
         url.path_segments_mut()
             .map_err(|()| anyhow!("the daemon's address cannot hold a path"))?
@@ -56,7 +56,7 @@ impl Remote {
     }
 
     /// Sends a request and reads its JSON reply. A refusal becomes an error in the daemon's words.
-    pub async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+    pub(crate) async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let daemon = self.url.origin().ascii_serialization();
         let unreachable = |error| {
             anyhow!(
@@ -79,12 +79,12 @@ impl Remote {
             .with_context(|| format!("{daemon} did not answer as this version of shapewatch does"))
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<T> {
+    pub(crate) async fn get<T: DeserializeOwned>(&self, segments: &[&str]) -> Result<T> {
         self.send(self.request(Method::GET, segments)?).await
     }
 
     /// Like [`Remote::get`], with the fields of `query` as parameters.
-    pub async fn query<T: DeserializeOwned>(
+    pub(crate) async fn query<T: DeserializeOwned>(
         &self,
         segments: &[&str],
         query: &impl Serialize,
@@ -93,7 +93,7 @@ impl Remote {
             .await
     }
 
-    pub async fn post<T: DeserializeOwned>(
+    pub(crate) async fn post<T: DeserializeOwned>(
         &self,
         segments: &[&str],
         body: &impl Serialize,
@@ -105,7 +105,7 @@ impl Remote {
 
 /// Flatten this into the arguments of a command that records who ran it.
 #[derive(Clone, clap::Args)]
-pub struct Person {
+pub(crate) struct Person {
     /// The name to record
     #[arg(long, value_name = "NAME", env = "USER", default_value = "someone")]
     pub by: String,

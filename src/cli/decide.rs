@@ -12,7 +12,7 @@ use crate::incident::{Event, ProbeOutcome};
 use crate::shape::Path;
 
 #[derive(clap::Args)]
-pub struct Target {
+pub(crate) struct Target {
     tool: String,
     /// [default: the daemon's environment, else the tool's only one]
     #[arg(long)]
@@ -26,7 +26,7 @@ pub struct Target {
 }
 
 #[derive(clap::Args)]
-pub struct Accept {
+pub(crate) struct Accept {
     /// Only the change at this path, as in '$.quantity'. May be repeated
     #[arg(long, value_name = "PATH")]
     only: Vec<Path>,
@@ -41,14 +41,14 @@ pub struct Accept {
 }
 
 #[derive(clap::Args)]
-pub struct Retire {
+pub(crate) struct Retire {
     #[command(flatten)]
     target: Target,
     /// Only the old side that this shape has. Its first digits are enough: see `status TOOL`
     fingerprint: Option<String>,
 }
 
-pub fn accept(
+pub(crate) fn accept(
     Accept {
         only,
         undo,
@@ -73,7 +73,7 @@ pub fn accept(
     target.decide("accept", &request, verb, effect)
 }
 
-pub fn retire(
+pub(crate) fn retire(
     Retire {
         target,
         fingerprint,

@@ -13,7 +13,7 @@ use crate::shape::{MAX_PATHS, Rules, Shape};
 use crate::yaml::Loader;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The old response, - for standard input, or a baseline file (.yaml)
     a: PathBuf,
     /// The new response, or - for standard input
@@ -33,7 +33,7 @@ struct Report {
     diff: Vec<String>,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     let report = compare(&args)?;
     if args.json {
         output::json(&report)?;

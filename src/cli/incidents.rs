@@ -8,7 +8,7 @@ use crate::api::tools::IncidentFilter;
 use crate::incident::{Event, Severity};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Only this tool, or the incident with this id
     tool: Option<String>,
     /// Only this environment
@@ -23,7 +23,7 @@ pub struct Args {
     remote: Remote,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     let Args {
         tool,
         env,
@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 /// An event as its alert reads, in colour.
-pub fn in_full(event: &Event, dashboard: &str) -> String {
+pub(crate) fn in_full(event: &Event, dashboard: &str) -> String {
     let wording = Wording::of_alert(&Alert::from(event.clone()), Some(dashboard));
     format!("{wording:#}")
 }

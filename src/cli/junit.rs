@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-pub struct Case {
+pub(crate) struct Case {
     pub name: String,
     pub class: String,
     pub seconds: f64,
@@ -13,19 +13,19 @@ pub struct Case {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Problem {
+pub(crate) enum Problem {
     /// The thing under test did wrong.
     Failure,
     /// It could not be tested.
     Error,
 }
 
-pub fn write(file: &Path, suite: &str, cases: &[Case]) -> Result<()> {
+pub(crate) fn write(file: &Path, suite: &str, cases: &[Case]) -> Result<()> {
     let written = std::fs::write(file, document(suite, cases));
     written.with_context(|| format!("cannot write {}", file.display()))
 }
 
-pub fn document(suite: &str, cases: &[Case]) -> String {
+pub(crate) fn document(suite: &str, cases: &[Case]) -> String {
     let problems = || cases.iter().filter_map(|case| case.problem.as_ref());
     let [failures, errors] = [Problem::Failure, Problem::Error]
         .map(|kind| problems().filter(|problem| problem.0 == kind).count());

@@ -2,9 +2,9 @@
 //!
 //! Each command is a module with an `Args` and a `run(Args) -> Outcome`.
 
-pub mod client;
-pub mod output;
-pub mod tap;
+pub(crate) mod client;
+pub(crate) mod output;
+pub(crate) mod tap;
 
 mod ack;
 mod alert;

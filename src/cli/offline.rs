@@ -16,7 +16,7 @@ use crate::yaml::Loader;
 const LARGEST_RESPONSE: u64 = 256 << 20;
 
 /// A file, or standard input for `-`.
-pub fn open(file: &Path) -> Result<Box<dyn Read>> {
+pub(crate) fn open(file: &Path) -> Result<Box<dyn Read>> {
     if file == Path::new("-") {
         return Ok(Box::new(io::stdin().lock()));
     }
@@ -26,7 +26,7 @@ pub fn open(file: &Path) -> Result<Box<dyn Read>> {
 }
 
 /// The UTF-8 text in a file that may be gzipped, or start with a byte order mark.
-pub fn decode<'a>(mut input: impl Read + 'a) -> Result<impl Read + 'a> {
+pub(crate) fn decode<'a>(mut input: impl Read + 'a) -> Result<impl Read + 'a> {
     let mut magic = Vec::new();
     (&mut input).take(4).read_to_end(&mut magic)?;
     let is_gzip = magic.starts_with(b"\x1f\x8b");
@@ -54,7 +54,7 @@ pub fn decode<'a>(mut input: impl Read + 'a) -> Result<impl Read + 'a> {
 }
 
 /// One response.
-pub fn read(file: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read(file: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     decode(open(file)?)
         .and_then(|text| Ok(text.take(LARGEST_RESPONSE + 1).read_to_end(&mut bytes)?))
@@ -76,12 +76,12 @@ pub fn read(file: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub fn cannot_read(file: &Path) -> String {
+pub(crate) fn cannot_read(file: &Path) -> String {
     format!("cannot read {}", file.display())
 }
 
 /// Nothing is stored offline, so the hashes need no secret, and the same input gives the same ids.
-pub fn settings() -> Result<Settings> {
+pub(crate) fn settings() -> Result<Settings> {
     let mut loader = Loader::new();
     let config = Config::detection_only(Path::new(""), &mut loader);
     Ok(loader.finish(config)?.settings([0; 32]))

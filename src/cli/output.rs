@@ -7,19 +7,19 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-pub const BOLD: Style = Style::new().bold();
-pub const DIM: Style = Style::new().dimmed();
-pub const GOOD: Style = AnsiColor::Green.on_default();
-pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
-pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const DIM: Style = Style::new().dimmed();
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const WARN: Style = AnsiColor::Yellow.on_default().bold();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// Prints a line. Styles are dropped unless the output is a terminal.
-pub fn say(line: impl Display) -> io::Result<()> {
+pub(crate) fn say(line: impl Display) -> io::Result<()> {
     unless_closed(writeln!(anstream::stdout(), "{line}"))
 }
 
 /// Prints text for a program or a file, byte for byte.
-pub fn verbatim(text: impl Display) -> io::Result<()> {
+pub(crate) fn verbatim(text: impl Display) -> io::Result<()> {
     unless_closed(write!(io::stdout(), "{text}"))
 }
 
@@ -31,16 +31,16 @@ fn unless_closed(written: io::Result<()>) -> io::Result<()> {
 }
 
 /// Prints what `--json` asks for.
-pub fn json(value: &impl Serialize) -> io::Result<()> {
+pub(crate) fn json(value: &impl Serialize) -> io::Result<()> {
     verbatim(serde_json::to_string_pretty(value)? + "\n")
 }
 
-pub fn paint(style: Style, text: impl Display) -> String {
+pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
 /// Prints rows in aligned columns under a dim header. Cells may be painted.
-pub fn table<const N: usize>(
+pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
@@ -62,7 +62,7 @@ pub fn table<const N: usize>(
 }
 
 /// `1 probe`, `2 probes`
-pub fn count(number: impl Display, noun: &str) -> String {
+pub(crate) fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
     let ending = if number == "1" { "" } else { "s" };
     format!("{number} {noun}{ending}")

@@ -21,7 +21,7 @@ use crate::yaml::{Loader, is_yaml};
 const AT_ONCE: usize = 32;
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Run the probes in probes/ once, without a daemon
     Run {
         /// Only the probes with these names, for these tools, or in these YAML files or folders/
@@ -45,7 +45,7 @@ pub enum Command {
     },
 }
 
-pub fn run(command: Command) -> Outcome {
+pub(crate) fn run(command: Command) -> Outcome {
     super::block_on(async {
         match command {
             Command::Run { names, json, junit } => run_once(&names, json, junit.as_deref()).await,

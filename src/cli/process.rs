@@ -6,22 +6,22 @@ use tracing_subscriber::EnvFilter;
 
 /// How a command that did its work ends. One that could not returns an error, and exits 2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
+pub(crate) enum Exit {
     Fine = 0,
     Finding = 1,
 }
 
-pub type Outcome = anyhow::Result<Exit>;
+pub(crate) type Outcome = anyhow::Result<Exit>;
 
 impl Exit {
-    pub fn finding_if(found: bool) -> Self {
+    pub(crate) fn finding_if(found: bool) -> Self {
         if found { Self::Finding } else { Self::Fine }
     }
 }
 
 /// Runs a command that uses the network, with its log on standard error.
 /// Offline commands never call this, and so start no threads.
-pub fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+pub(crate) fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
     start_logging();
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command);
@@ -31,12 +31,12 @@ pub fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
 }
 
 /// Logs to standard error, as much as `SHAPEWATCH_LOG` asks for.
-pub fn start_logging() {
+pub(crate) fn start_logging() {
     start_logging_at("warn,shapewatch=info");
 }
 
 /// The first call decides what is logged where `SHAPEWATCH_LOG` is not set.
-pub fn start_logging_at(usual: &str) {
+pub(crate) fn start_logging_at(usual: &str) {
     let filter =
         EnvFilter::try_from_env("SHAPEWATCH_LOG").unwrap_or_else(|_| EnvFilter::new(usual));
     let _ = tracing_subscriber::fmt()

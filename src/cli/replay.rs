@@ -20,7 +20,7 @@ use crate::wire::clock;
 const BAD_LINES_SHOWN: usize = 10;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Observations (oldest first), a HAR file or OTLP JSON, gzipped or not; - for standard input
     file: PathBuf,
     /// The file holds this tool's bare responses, oldest first
@@ -43,7 +43,7 @@ struct Playback {
     worst: Option<Severity>,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     let settings = Arc::new(Settings {
         strict: args.strict,
         ..offline::settings()?

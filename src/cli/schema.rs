@@ -18,7 +18,7 @@ use crate::{alert, probe, trial};
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-pub struct Args {
+pub(crate) struct Args {
     /// Print the schema of this kind of file
     kind: Option<Kind>,
     /// Write every kind's schema to DIR/KIND.json
@@ -58,7 +58,7 @@ impl Kind {
     }
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     if let Some(kind) = args.kind {
         output::json(&kind.schema())?;
     }

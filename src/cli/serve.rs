@@ -14,11 +14,11 @@ use crate::wire::process::{interruption, signals};
 use crate::yaml::Loader;
 use crate::{api, dashboard};
 
-pub const USUAL_ADDRESS: &str = "127.0.0.1:7433";
-pub const USUAL_DATA: &str = ".shapewatch";
+pub(crate) const USUAL_ADDRESS: &str = "127.0.0.1:7433";
+pub(crate) const USUAL_DATA: &str = ".shapewatch";
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Where to listen. Anywhere but loopback needs a token
     #[arg(long, value_name = "ADDR", value_parser = socket_address, default_value = USUAL_ADDRESS)]
     listen: SocketAddr,
@@ -38,12 +38,12 @@ pub struct Args {
     proxy: Vec<String>,
 }
 
-pub fn socket_address(text: &str) -> Result<SocketAddr, String> {
+pub(crate) fn socket_address(text: &str) -> Result<SocketAddr, String> {
     crate::wire::net::socket_address(text)
         .ok_or_else(|| "write a host and a port, as in 127.0.0.1:7433".into())
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     let storage = match args.database.filter(|url| !url.is_empty()) {
         Some(url) => Storage::Postgres(url),
         None => Storage::Folder(args.data),
@@ -67,13 +67,13 @@ pub fn run(args: Args) -> Outcome {
     })
 }
 
-pub fn openapi() -> Outcome {
+pub(crate) fn openapi() -> Outcome {
     output::json(&api::document())?;
     Ok(Exit::Fine)
 }
 
 /// Starts a daemon that SIGINT or SIGTERM stops.
-pub async fn start(options: Options) -> Result<Daemon> {
+pub(crate) async fn start(options: Options) -> Result<Daemon> {
     // Many systems allow only 1,024 connections unless asked.
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most);

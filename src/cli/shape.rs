@@ -9,7 +9,7 @@ use super::{Exit, Outcome, offline};
 use crate::shape::{MAX_DEPTH, MAX_PATHS, Rules, Shape};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// A raw response, or - for standard input
     file: PathBuf,
     /// Apply this tool's `ignore` and `maps` from shapewatch.yaml
@@ -27,7 +27,7 @@ struct Report<'a> {
     truncated: bool,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     let rules = match &args.tool {
         Some(tool) => offline::settings()?.for_tool(tool).rules(),
         None => Rules::default(),

@@ -10,7 +10,7 @@ use crate::alert::{Silence, clock_time};
 use crate::api::mutes::{Alerting, Lift, NewSilence, Silenced};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// A tool, or a pattern with `*`. Without one, the silences are listed
     tool: Option<String>,
     /// How long it lasts, as in 30m or 2d
@@ -34,7 +34,7 @@ pub struct Args {
     remote: Remote,
 }
 
-pub fn run(mut args: Args) -> Outcome {
+pub(crate) fn run(mut args: Args) -> Outcome {
     super::block_on(async {
         match args.tool.take() {
             None => list(args).await?,
@@ -91,7 +91,7 @@ async fn lift(silence: String, args: Args) -> anyhow::Result<()> {
     Ok(scopes.try_for_each(|scope| output::say(format_args!("Lifted the silence on {scope}.")))?)
 }
 
-pub fn table(silences: &[Silence]) -> io::Result<()> {
+pub(crate) fn table(silences: &[Silence]) -> io::Result<()> {
     let row = |silence: &Silence| {
         let reason = silence.reason.clone().unwrap_or_default();
         [

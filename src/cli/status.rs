@@ -16,7 +16,7 @@ const SHAPES_SHOWN: usize = 10;
 const DIFF_LINES_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Show this tool's shapes, fields and accepted changes
     tool: Option<String>,
     /// Only this environment
@@ -28,7 +28,7 @@ pub struct Args {
     remote: Remote,
 }
 
-pub fn run(
+pub(crate) fn run(
     Args {
         tool,
         env,

@@ -8,14 +8,14 @@ use super::{Exit, Outcome};
 use crate::store::transfer;
 
 #[derive(clap::Args)]
-pub struct Source {
+pub(crate) struct Source {
     /// The folder of the SQLite store
     #[arg(long, value_name = "DIR", default_value = USUAL_DATA)]
     data: PathBuf,
 }
 
 #[derive(clap::Args)]
-pub struct Backup {
+pub(crate) struct Backup {
     /// A new folder for the copy
     #[arg(value_name = "DIR")]
     to: PathBuf,
@@ -24,7 +24,7 @@ pub struct Backup {
 }
 
 #[derive(clap::Args)]
-pub struct Migrate {
+pub(crate) struct Migrate {
     /// A PostgreSQL database that has seen no calls
     #[arg(
         long,
@@ -37,7 +37,7 @@ pub struct Migrate {
     source: Source,
 }
 
-pub fn backup(args: Backup) -> Outcome {
+pub(crate) fn backup(args: Backup) -> Outcome {
     transfer::backup(&args.source.data, &args.to)?;
     let to = args.to.display();
     say(format_args!(
@@ -46,7 +46,7 @@ pub fn backup(args: Backup) -> Outcome {
     Ok(Exit::Fine)
 }
 
-pub fn migrate(args: Migrate) -> Outcome {
+pub(crate) fn migrate(args: Migrate) -> Outcome {
     let rows = count(transfer::import(&args.source.data, &args.database)?, "row");
     say(format_args!(
         "Copied {rows}. Start the daemons with the same --database."

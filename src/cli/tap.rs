@@ -19,7 +19,7 @@ use crate::wire::process::exit_like;
 const FLUSH: Duration = Duration::from_millis(1500);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(flatten)]
     remote: Remote,
     /// The environment of the calls [default: the daemon's]
@@ -44,7 +44,7 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     super::start_logging();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()

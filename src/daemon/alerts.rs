@@ -43,7 +43,7 @@ impl Metrics {
     }
 }
 
-pub fn start(daemon: &Daemon) -> Result<()> {
+pub(crate) fn start(daemon: &Daemon) -> Result<()> {
     let metrics = Metrics::new(&daemon.registry)?;
     daemon.spawn(staff(daemon.clone(), metrics));
     Ok(())

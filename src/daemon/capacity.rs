@@ -16,13 +16,13 @@ const RESERVE: usize = 16 * MIB;
 const SMALL: usize = 256 << 10;
 
 /// What all uploads share.
-pub struct Capacity {
+pub(crate) struct Capacity {
     bytes: Arc<Semaphore>,
     cores: Semaphore,
 }
 
 impl Capacity {
-    pub fn new(cores: usize) -> Self {
+    pub(crate) fn new(cores: usize) -> Self {
         Self {
             bytes: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
             cores: Semaphore::new(cores),
@@ -30,7 +30,7 @@ impl Capacity {
     }
 
     /// Does work on `size` bytes, off the async threads if it is long.
-    pub async fn work<T>(&self, size: usize, work: impl FnOnce() -> T) -> T {
+    pub(crate) async fn work<T>(&self, size: usize, work: impl FnOnce() -> T) -> T {
         if size <= SMALL {
             return work();
         }
@@ -41,10 +41,10 @@ impl Capacity {
 
 /// A share of the bytes in flight, taken as they arrive and given back on drop.
 #[derive(Default)]
-pub struct Memory(Option<OwnedSemaphorePermit>);
+pub(crate) struct Memory(Option<OwnedSemaphorePermit>);
 
 impl Memory {
-    pub fn grow(&mut self, capacity: &Capacity, by: usize) -> Result<(), DaemonError> {
+    pub(crate) fn grow(&mut self, capacity: &Capacity, by: usize) -> Result<(), DaemonError> {
         let size = by + self.0.as_ref().map_or(0, |held| held.num_permits());
         let has_room = size <= SMALL || capacity.bytes.available_permits() >= by + RESERVE;
         let more = capacity.bytes.clone().try_acquire_many_owned(by as u32);

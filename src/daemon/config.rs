@@ -20,13 +20,13 @@ use crate::shape::time::{HOUR, MINUTE};
 use crate::wire::net;
 use crate::yaml::{self, ConfigError, ConfigErrors, Loader, Located, Secret};
 
-pub const FILE: &str = "shapewatch.yaml";
-pub const FOLDERS: [&str; 3] = ["probes", "alerts", "baselines"];
+pub(crate) const FILE: &str = "shapewatch.yaml";
+pub(crate) const FOLDERS: [&str; 3] = ["probes", "alerts", "baselines"];
 
 /// The daemon's own settings. Every key is optional.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct DaemonFile {
+pub(crate) struct DaemonFile {
     /// The environment of observations and probes that name none.
     pub env: String,
     /// Where people reach this daemon, for the links in alerts. Defaults to where it listens.
@@ -49,7 +49,7 @@ pub struct DaemonFile {
 /// With either token set, every route but `/health` needs one.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Tokens {
+pub(crate) struct Tokens {
     /// Sends calls and reads metrics. Defaults to SHAPEWATCH_TOKEN.
     pub send: Option<Secret>,
     /// Does everything. Defaults to SHAPEWATCH_ADMIN_TOKEN.
@@ -58,7 +58,7 @@ pub struct Tokens {
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Tls {
+pub(crate) struct Tls {
     /// A PEM file with the certificate, followed by its chain.
     pub certificate: PathBuf,
     /// A PEM file with the private key.
@@ -67,7 +67,7 @@ pub struct Tls {
 
 /// All of a daemon's files, checked.
 #[derive(Clone, Default)]
-pub struct Config {
+pub(crate) struct Config {
     pub file: DaemonFile,
     pub contracts: Vec<Contract>,
     pub probes: Vec<Arc<Probe>>,
@@ -75,13 +75,13 @@ pub struct Config {
 }
 
 impl Tokens {
-    pub fn are_set(&self) -> bool {
+    pub(crate) fn are_set(&self) -> bool {
         self.send.is_some() || self.admin.is_some()
     }
 }
 
 impl Tls {
-    pub fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
+    pub(crate) fn acceptor(&self) -> anyhow::Result<TlsAcceptor> {
         let chain = CertificateDer::pem_file_iter(&self.certificate).and_then(Iterator::collect);
         let chain = chain.with_context(|| format!("cannot read {}", self.certificate.display()))?;
         let key = PrivateKeyDer::from_pem_file(&self.key);
@@ -121,7 +121,7 @@ fn web_address<'de, D: serde::Deserializer<'de>>(text: D) -> Result<Option<Url>,
 
 impl Config {
     /// Reads every file in `folder`, where the empty path is the working directory.
-    pub fn load(folder: &Path, mut loader: Loader) -> Result<Self, ConfigErrors> {
+    pub(crate) fn load(folder: &Path, mut loader: Loader) -> Result<Self, ConfigErrors> {
         let mut config = Self::detection_only(folder, &mut loader);
         config.probes = probe::load(&mut loader, &folder.join("probes"), &config.file.env);
         config.alerts = alert::load(&mut loader, &folder.join("alerts"));
@@ -129,7 +129,7 @@ impl Config {
     }
 
     /// Reads `shapewatch.yaml` and `baselines/`, which is all that offline commands need.
-    pub fn detection_only(folder: &Path, loader: &mut Loader) -> Self {
+    pub(crate) fn detection_only(folder: &Path, loader: &mut Loader) -> Self {
         let misnamed = folder.join(FILE).with_extension("yml");
         if misnamed.exists() {
             loader.report(ConfigError {
@@ -147,7 +147,7 @@ impl Config {
     }
 
     /// Refuses to be reachable from other machines without a token.
-    pub fn check_exposure(&self, address: SocketAddr) -> anyhow::Result<()> {
+    pub(crate) fn check_exposure(&self, address: SocketAddr) -> anyhow::Result<()> {
         ensure!(
             address.ip().is_loopback() || self.file.tokens.are_set(),
             "listening on {address} needs a token\n  \
@@ -157,7 +157,7 @@ impl Config {
     }
 
     /// What counting and judging are told. `secret` keys the hashes of values.
-    pub fn settings(&self, secret: [u8; 32]) -> Settings {
+    pub(crate) fn settings(&self, secret: [u8; 32]) -> Settings {
         Settings {
             env: self.file.env.clone(),
             tools: self.file.tools.clone(),

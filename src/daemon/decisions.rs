@@ -8,7 +8,7 @@ use crate::shape::time::Timestamp;
 const LONGEST_NAME: usize = 200;
 
 /// The name to record for a request's `by`.
-pub fn decider(by: Option<String>) -> Result<String, DaemonError> {
+pub(crate) fn decider(by: Option<String>) -> Result<String, DaemonError> {
     let by = by.filter(|by| !by.is_empty()).unwrap_or("someone".into());
     if by.len() > LONGEST_NAME || by.contains(char::is_control) {
         let problem = format!("`by` must be one line of at most {LONGEST_NAME} bytes");
@@ -19,7 +19,7 @@ pub fn decider(by: Option<String>) -> Result<String, DaemonError> {
 
 impl Daemon {
     /// Returns the changes that the decision covers, and the tool's incident if one is still open.
-    pub async fn decide(
+    pub(crate) async fn decide(
         &self,
         key: &ToolKey,
         by: Option<String>,

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 #[derive(Clone, Debug, thiserror::Error)]
-pub enum DaemonError {
+pub(crate) enum DaemonError {
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
@@ -19,19 +19,19 @@ pub enum DaemonError {
 }
 
 impl DaemonError {
-    pub fn invalid(problem: impl Display) -> Self {
+    pub(crate) fn invalid(problem: impl Display) -> Self {
         Self::Invalid(format!("{problem:#}"))
     }
 
-    pub fn not_found(problem: impl Display) -> Self {
+    pub(crate) fn not_found(problem: impl Display) -> Self {
         Self::NotFound(format!("{problem:#}"))
     }
 
-    pub fn conflict(problem: impl Display) -> Self {
+    pub(crate) fn conflict(problem: impl Display) -> Self {
         Self::Conflict(format!("{problem:#}"))
     }
 
-    pub fn unavailable(problem: impl Display) -> Self {
+    pub(crate) fn unavailable(problem: impl Display) -> Self {
         Self::Unavailable(format!("{problem:#}"))
     }
 }

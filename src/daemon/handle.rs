@@ -25,9 +25,9 @@ use crate::shape::time::{SECOND, Timestamp};
 use crate::store::Store;
 
 #[derive(Clone)]
-pub struct Daemon(Arc<Parts>);
+pub(crate) struct Daemon(Arc<Parts>);
 
-pub struct Parts {
+pub(crate) struct Parts {
     pub store: Store,
     /// What `/metrics` shows.
     pub registry: prometheus::Registry,
@@ -125,7 +125,7 @@ impl Daemon {
     }
 
     /// Runs a task that shutdown waits for. If it panics, the daemon stops rather than limp on.
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(self.clone().supervise(tokio::spawn(task)));
     }
 
@@ -137,7 +137,7 @@ impl Daemon {
     }
 
     /// Waits for `shutdown`, then for the work in progress, and saves everything.
-    pub async fn finish(&self) -> Result<()> {
+    pub(crate) async fn finish(&self) -> Result<()> {
         self.shutdown.cancelled().await;
         self.tasks.close();
         let _ = tokio::time::timeout(10 * SECOND, self.tasks.wait()).await;
@@ -154,12 +154,12 @@ impl Daemon {
         Ok(())
     }
 
-    pub fn config(&self) -> Arc<Config> {
+    pub(crate) fn config(&self) -> Arc<Config> {
         self.config.borrow().clone()
     }
 
     /// Changes whenever the files are reloaded.
-    pub fn configs(&self) -> watch::Receiver<Arc<Config>> {
+    pub(crate) fn configs(&self) -> watch::Receiver<Arc<Config>> {
         self.config.subscribe()
     }
 
@@ -174,12 +174,12 @@ impl Daemon {
     }
 
     /// Where it listens, as a URL.
-    pub fn local_url(&self) -> String {
+    pub(crate) fn local_url(&self) -> String {
         format!("{}://{}", self.scheme, self.address)
     }
 
     /// Where people reach it, without a final slash.
-    pub fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         match &self.config().file.url {
             Some(url) => url.as_str().trim_end_matches('/').into(),
             None => self.local_url(),
@@ -187,27 +187,27 @@ impl Daemon {
     }
 
     /// Whether this daemon is the one that judges, probes and alerts. On SQLite it always is.
-    pub fn leading(&self) -> watch::Receiver<bool> {
+    pub(crate) fn leading(&self) -> watch::Receiver<bool> {
         self.monitor.leading.subscribe()
     }
 
     /// Each event that this daemon commits from now on.
-    pub fn events(&self) -> broadcast::Receiver<Event> {
+    pub(crate) fn events(&self) -> broadcast::Receiver<Event> {
         self.monitor.events.subscribe()
     }
 
     /// How many requests wait for the next commit.
-    pub fn queue_depth(&self) -> usize {
+    pub(crate) fn queue_depth(&self) -> usize {
         self.intake.depth()
     }
 
     /// Counts a call without waiting for anything. It is lost if the store is away.
-    pub fn observe(&self, call: &Observation) {
+    pub(crate) fn observe(&self, call: &Observation) {
         self.intake.observe(call);
     }
 
     /// Counts the calls in a parcel, and returns once they would survive a crash.
-    pub async fn count<T>(
+    pub(crate) async fn count<T>(
         &self,
         parcel: &Parcel,
         count: impl FnOnce(&mut Counter, Timestamp) -> T,
@@ -220,7 +220,7 @@ impl Daemon {
     }
 
     /// Reads the engine, with every call that this daemon has counted.
-    pub async fn view<T: Send + 'static>(
+    pub(crate) async fn view<T: Send + 'static>(
         &self,
         look: impl FnOnce(&Engine, Timestamp) -> T + Send + 'static,
     ) -> Result<T> {
@@ -233,7 +233,7 @@ impl Daemon {
 
     /// Makes a change that is stored, with its events, before this returns. It works on any daemon
     /// of a fleet, where `change` may run more than once.
-    pub async fn change<T: Send + 'static>(
+    pub(crate) async fn change<T: Send + 'static>(
         &self,
         change: impl FnMut(&mut Engine, Timestamp) -> Result<(T, Vec<Event>)> + Send + 'static,
     ) -> Result<T> {
@@ -241,7 +241,7 @@ impl Daemon {
             .await
     }
 
-    pub async fn record_probe(&self, verdict: Verdict) -> Result<()> {
+    pub(crate) async fn record_probe(&self, verdict: Verdict) -> Result<()> {
         let record = move |engine: &mut Engine, _| Ok(((), engine.record_probe(verdict.clone())));
         self.blocking(|monitor| monitor.change(Depth::Records, record))
             .await

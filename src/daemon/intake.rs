@@ -37,7 +37,7 @@ const LARGEST_TO_COPY: usize = 300_000;
 type Answer = Result<(), DaemonError>;
 
 /// What is known about some calls that arrived together.
-pub struct Parcel {
+pub(crate) struct Parcel {
     /// In bytes, unpacked.
     pub size: usize,
     /// Makes it safe to send them again.
@@ -46,7 +46,7 @@ pub struct Parcel {
     pub dropped: u32,
 }
 
-pub struct Intake {
+pub(crate) struct Intake {
     shards: Vec<Mutex<Shard>>,
     is_large: AtomicBool,
     committer: OnceLock<Thread>,
@@ -87,7 +87,7 @@ impl Shard {
 }
 
 impl Intake {
-    pub fn new(
+    pub(crate) fn new(
         shards: usize,
         settings: &Arc<Settings>,
         metrics: Arc<Metrics>,
@@ -109,7 +109,7 @@ impl Intake {
         }
     }
 
-    pub fn configure(&self, settings: &Arc<Settings>) {
+    pub(crate) fn configure(&self, settings: &Arc<Settings>) {
         for shard in &self.shards {
             let mut shard = shard.lock();
             shard.settle();
@@ -128,7 +128,7 @@ impl Intake {
     }
 
     /// Counts a call that is committed soon, or lost if the store is away.
-    pub fn observe(&self, call: &Observation) {
+    pub(crate) fn observe(&self, call: &Observation) {
         let mut shard = self.free_shard();
         match shard.counter.count(call, clock::now()) {
             Ok(()) => shard.group.unanswered += 1,
@@ -137,7 +137,7 @@ impl Intake {
     }
 
     /// Counts a parcel's calls at once. The future ends when they are committed.
-    pub fn count<T>(
+    pub(crate) fn count<T>(
         &self,
         parcel: &Parcel,
         count: impl FnOnce(&mut Counter, Timestamp) -> T,
@@ -163,7 +163,7 @@ impl Intake {
     }
 
     /// Ends when everything counted so far is committed.
-    pub fn flush(&self) -> oneshot::Receiver<Answer> {
+    pub(crate) fn flush(&self) -> oneshot::Receiver<Answer> {
         self.join(self.free_shard())
     }
 
@@ -179,13 +179,13 @@ impl Intake {
     }
 
     /// The requests that wait for the next commit.
-    pub fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         let depth = |shard: &Mutex<Shard>| shard.lock().group.waiting.len();
         self.shards.iter().map(depth).sum()
     }
 
     /// The committer's thread. After `stop` it commits once more.
-    pub fn run(&self, store: &Store, stop: &CancellationToken) {
+    pub(crate) fn run(&self, store: &Store, stop: &CancellationToken) {
         self.committer.get_or_init(thread::current);
         loop {
             let (started, is_last) = (Instant::now(), stop.is_cancelled());
@@ -254,7 +254,7 @@ impl Intake {
     }
 
     /// Refuses for as long as the latest commit has failed.
-    pub fn availability(&self) -> Answer {
+    pub(crate) fn availability(&self) -> Answer {
         let problem = self.problems.of(Duty::Storing);
         problem.map_or(Ok(()), |problem| Err(DaemonError::unavailable(problem)))
     }

@@ -7,7 +7,11 @@ use crate::store::events;
 
 impl Daemon {
     /// The tool that a person means.
-    pub async fn find_tool(&self, tool: &str, env: Option<&str>) -> Result<ToolKey, DaemonError> {
+    pub(crate) async fn find_tool(
+        &self,
+        tool: &str,
+        env: Option<&str>,
+    ) -> Result<ToolKey, DaemonError> {
         let name = tool.to_owned();
         let named = self.view(move |engine, _| {
             let named = engine.keys().filter(|key| *key.tool == name);
@@ -33,7 +37,7 @@ impl Daemon {
 
     /// An incident that is open, or was resolved within the last month: how it stands now, and
     /// its events, oldest first.
-    pub async fn find_incident(&self, id: &str) -> Result<(Event, Vec<Event>), DaemonError> {
+    pub(crate) async fn find_incident(&self, id: &str) -> Result<(Event, Vec<Event>), DaemonError> {
         let open = self.view(|engine, now| engine.incidents(now)).await?;
         let wanted = id.to_owned();
         let events = self

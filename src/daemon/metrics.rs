@@ -11,10 +11,10 @@ use prometheus::{IntCounter, IntCounterVec, Opts, Registry};
 use crate::drift::{Delta, ToolKey};
 
 /// Tools past this many share one set of labels.
-pub const MAX_LABELLED_TOOLS: usize = 2000;
+pub(crate) const MAX_LABELLED_TOOLS: usize = 2000;
 const TRUNCATED: [&str; 2] = ["(truncated)", ""];
 
-pub struct Metrics {
+pub(crate) struct Metrics {
     calls: IntCounterVec,
     errors: IntCounterVec,
     labelled: Mutex<HashSet<ToolKey>>,
@@ -24,17 +24,20 @@ pub struct Metrics {
     pub dropped_here: IntCounter,
 }
 
-pub fn register<M: Collector + Clone + 'static>(registry: &Registry, metric: M) -> Result<M> {
+pub(crate) fn register<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: M,
+) -> Result<M> {
     registry.register(Box::new(metric.clone()))?;
     Ok(metric)
 }
 
-pub fn options(name: &str, help: &str) -> Opts {
+pub(crate) fn options(name: &str, help: &str) -> Opts {
     Opts::new(name, help).namespace("shapewatch")
 }
 
 impl Metrics {
-    pub fn new(registry: &Registry) -> Result<Self> {
+    pub(crate) fn new(registry: &Registry) -> Result<Self> {
         let counter = |name, help, labels: &[&str]| {
             register(registry, IntCounterVec::new(options(name, help), labels)?)
         };
@@ -71,7 +74,7 @@ impl Metrics {
         })
     }
 
-    pub fn note_committed(&self, delta: &Delta, dropped_by_hooks: u64) {
+    pub(crate) fn note_committed(&self, delta: &Delta, dropped_by_hooks: u64) {
         self.dropped_by_hooks.inc_by(dropped_by_hooks);
         let mut labelled = self.labelled.lock();
         for (key, calls, errors) in delta.totals() {
@@ -87,11 +90,11 @@ impl Metrics {
         }
     }
 
-    pub fn note_lost(&self, calls: u64) {
+    pub(crate) fn note_lost(&self, calls: u64) {
         self.dropped_here.inc_by(calls);
     }
 
-    pub fn note_answer(&self, status: StatusCode) {
+    pub(crate) fn note_answer(&self, status: StatusCode) {
         if status.as_u16() >= 400 {
             self.refused.with_label_values(&[status.as_str()]).inc();
         }

@@ -2,7 +2,7 @@
 //!
 //! It speaks no HTTP of its own. `api` and `dashboard` show what a [`Daemon`] knows.
 
-pub mod config;
+pub(crate) mod config;
 
 mod alerts;
 mod capacity;
@@ -33,21 +33,21 @@ use tokio_rustls::TlsAcceptor;
 use crate::store::Store;
 use crate::yaml::Loader;
 
-pub use capacity::{Capacity, Memory};
-pub use config::Config;
-pub use decisions::decider;
-pub use error::DaemonError;
-pub use handle::Daemon;
-pub use intake::Parcel;
-pub use metrics::{MAX_LABELLED_TOOLS, options, register};
-pub use problems::Duty;
+pub(crate) use capacity::{Capacity, Memory};
+pub(crate) use config::Config;
+pub(crate) use decisions::decider;
+pub(crate) use error::DaemonError;
+pub(crate) use handle::Daemon;
+pub(crate) use intake::Parcel;
+pub(crate) use metrics::{MAX_LABELLED_TOOLS, options, register};
+pub(crate) use problems::Duty;
 
-pub enum Storage {
+pub(crate) enum Storage {
     Folder(PathBuf),
     Postgres(String),
 }
 
-pub struct Options {
+pub(crate) struct Options {
     pub listen: SocketAddr,
     pub storage: Storage,
     /// Holds `shapewatch.yaml`, `probes/`, `alerts/` and `baselines/`.
@@ -58,13 +58,13 @@ pub struct Options {
 }
 
 /// The daemon's own port: bound, but not yet served.
-pub struct Port {
+pub(crate) struct Port {
     pub listener: TcpListener,
     pub tls: Option<TlsAcceptor>,
 }
 
 /// Reads every file as a start would, and starts nothing.
-pub fn check(folder: &Path, loader: Loader) -> Result<Config> {
+pub(crate) fn check(folder: &Path, loader: Loader) -> Result<Config> {
     let config = Config::load(folder, loader)?;
     config
         .file
@@ -76,7 +76,7 @@ pub fn check(folder: &Path, loader: Loader) -> Result<Config> {
 }
 
 /// Starts a daemon, which runs until its `shutdown` is cancelled. It needs a multi-threaded runtime.
-pub async fn start(options: Options) -> Result<(Daemon, Port)> {
+pub(crate) async fn start(options: Options) -> Result<(Daemon, Port)> {
     let data = match &options.storage {
         Storage::Folder(folder) => folder.clone(),
         Storage::Postgres(_) => options.folder.join(".shapewatch"),

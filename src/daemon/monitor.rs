@@ -27,7 +27,7 @@ const LONGEST_JOURNAL: usize = 32 << 20;
 /// Tries at a change while other daemons keep saving first.
 const ATTEMPTS: usize = 20;
 
-pub struct Monitor {
+pub(crate) struct Monitor {
     state: Mutex<State>,
     store: Store,
     config: watch::Receiver<Arc<Config>>,
@@ -44,7 +44,7 @@ struct State {
 }
 
 impl Monitor {
-    pub fn new(
+    pub(crate) fn new(
         store: Store,
         settings: Arc<Settings>,
         config: watch::Receiver<Arc<Config>>,
@@ -66,12 +66,12 @@ impl Monitor {
         }
     }
 
-    pub fn configure(&self, settings: Arc<Settings>) {
+    pub(crate) fn configure(&self, settings: Arc<Settings>) {
         self.state.lock().replica.engine.configure(settings);
     }
 
     /// Loads the store if this daemon leads, so that damage shows before anything is written.
-    pub fn load(&self) -> Result<()> {
+    pub(crate) fn load(&self) -> Result<()> {
         if self.elect()? {
             self.state
                 .lock()
@@ -82,7 +82,7 @@ impl Monitor {
     }
 
     /// One second's work. The last tick of a daemon's life leaves no journal behind.
-    pub fn tick(&self, is_last: bool) {
+    pub(crate) fn tick(&self, is_last: bool) {
         let result = self.elect().and_then(|leads| {
             if !leads {
                 return Ok(());
@@ -137,7 +137,7 @@ impl Monitor {
     }
 
     /// Looks at everything that is committed. While the store is away, it looks at the last state.
-    pub fn view<T>(&self, look: impl FnOnce(&mut Engine, Timestamp) -> T) -> Result<T> {
+    pub(crate) fn view<T>(&self, look: impl FnOnce(&mut Engine, Timestamp) -> T) -> Result<T> {
         let replica = &mut self.state.lock().replica;
         let leads = *self.leading.borrow();
         if leads && self.problems.is_healthy() {
@@ -149,7 +149,7 @@ impl Monitor {
         }
     }
 
-    pub fn change<T>(
+    pub(crate) fn change<T>(
         &self,
         depth: Depth,
         change: impl FnMut(&mut Engine, Timestamp) -> Result<(T, Vec<Event>)>,

@@ -12,7 +12,7 @@ const LONGEST_TEXT: usize = 500;
 
 impl Daemon {
     /// Each sink's state, and the acks and silences that hold now.
-    pub async fn alerting(&self) -> anyhow::Result<(Vec<SinkStatus>, Mutes)> {
+    pub(crate) async fn alerting(&self) -> anyhow::Result<(Vec<SinkStatus>, Mutes)> {
         let config = self.config();
         let read = self.store.read(move |db| {
             let sinks = config.alerts.iter().map(|route| outbox::status(db, route));
@@ -25,7 +25,7 @@ impl Daemon {
     }
 
     /// `wanted` is an open incident's id, or its tool.
-    pub async fn ack(
+    pub(crate) async fn ack(
         &self,
         wanted: &str,
         env: Option<String>,
@@ -59,7 +59,7 @@ impl Daemon {
     }
 
     /// Returns the silence, and how many of the known tools it covers.
-    pub async fn silence(
+    pub(crate) async fn silence(
         &self,
         tool: String,
         env: Option<String>,
@@ -95,7 +95,7 @@ impl Daemon {
     }
 
     /// `wanted` is a silence's id, or its tool or pattern as it was written.
-    pub async fn lift(
+    pub(crate) async fn lift(
         &self,
         wanted: String,
         env: Option<String>,

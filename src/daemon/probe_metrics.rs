@@ -10,7 +10,7 @@ use super::metrics::{options, register};
 use crate::incident::ProbeOutcome;
 use crate::probe::{Probe, ProbeRun};
 
-pub struct ProbeMetrics {
+pub(crate) struct ProbeMetrics {
     runs: IntCounterVec,
     success: GaugeVec,
     latency: GaugeVec,
@@ -23,7 +23,7 @@ fn labels(probe: &Probe) -> [String; 3] {
 }
 
 impl ProbeMetrics {
-    pub fn new(registry: &Registry) -> Result<Self> {
+    pub(crate) fn new(registry: &Registry) -> Result<Self> {
         let gauge = |name, help| {
             register(
                 registry,
@@ -46,7 +46,7 @@ impl ProbeMetrics {
     }
 
     /// Shows an outcome without counting a run. Returns the one shown before.
-    pub fn resume(&mut self, probe: &Probe, outcome: ProbeOutcome) -> Option<ProbeOutcome> {
+    pub(crate) fn resume(&mut self, probe: &Probe, outcome: ProbeOutcome) -> Option<ProbeOutcome> {
         let passed = outcome == ProbeOutcome::Passed;
         self.success
             .with_label_values(&labels(probe))
@@ -54,7 +54,7 @@ impl ProbeMetrics {
         self.outcomes.insert(labels(probe), outcome)
     }
 
-    pub fn note(&mut self, probe: &Probe, run: &ProbeRun) {
+    pub(crate) fn note(&mut self, probe: &Probe, run: &ProbeRun) {
         let (labels, outcome) = (labels(probe), run.status.outcome);
         let counted = [&labels[..], &[outcome.to_string()]].concat();
         self.runs.with_label_values(&counted).inc();
@@ -71,7 +71,7 @@ impl ProbeMetrics {
         }
     }
 
-    pub fn forget_except(&mut self, probes: &[Arc<Probe>]) {
+    pub(crate) fn forget_except(&mut self, probes: &[Arc<Probe>]) {
         let kept: BTreeSet<_> = probes.iter().map(|probe| labels(probe)).collect();
         for (gone, _) in self
             .outcomes

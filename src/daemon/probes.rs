@@ -21,7 +21,7 @@ const RUNS_AT_ONCE: usize = 256;
 
 type Finished = (Arc<Probe>, ProbeRun);
 
-pub fn start(daemon: &Daemon) -> Result<()> {
+pub(crate) fn start(daemon: &Daemon) -> Result<()> {
     let (finished, runs) = mpsc::channel(RUNS_AT_ONCE);
     let host = Probing {
         daemon: daemon.clone(),

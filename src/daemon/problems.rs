@@ -6,7 +6,7 @@ use std::fmt::Display;
 use parking_lot::RwLock;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Duty {
+pub(crate) enum Duty {
     Storing,
     Judging,
     Reloading,
@@ -25,11 +25,11 @@ impl Duty {
 }
 
 #[derive(Default)]
-pub struct Problems(RwLock<BTreeMap<Duty, String>>);
+pub(crate) struct Problems(RwLock<BTreeMap<Duty, String>>);
 
 impl Problems {
     /// Records how the latest attempt at a duty went.
-    pub fn note<T>(&self, duty: Duty, result: &Result<T, impl Display>) {
+    pub(crate) fn note<T>(&self, duty: Duty, result: &Result<T, impl Display>) {
         let problem = result.as_ref().err();
         let problem = problem.map(|error| format!("cannot {}: {error:#}", duty.words()));
         if problem == self.of(duty) {
@@ -44,16 +44,16 @@ impl Problems {
         }
     }
 
-    pub fn of(&self, duty: Duty) -> Option<String> {
+    pub(crate) fn of(&self, duty: Duty) -> Option<String> {
         self.0.read().get(&duty).cloned()
     }
 
-    pub fn all(&self) -> Vec<String> {
+    pub(crate) fn all(&self) -> Vec<String> {
         self.0.read().values().cloned().collect()
     }
 
     /// A broken edit leaves the daemon healthy, since it goes on with the last good files.
-    pub fn is_healthy(&self) -> bool {
+    pub(crate) fn is_healthy(&self) -> bool {
         self.0
             .read()
             .keys()

@@ -16,14 +16,14 @@ use crate::yaml::{ConfigErrors, Loader, yaml_files};
 /// Each file's name, size and time. Polling these also works on mounts that send no notifications.
 type Listing = Vec<(PathBuf, u64, Option<SystemTime>)>;
 
-pub struct Files {
+pub(crate) struct Files {
     folder: PathBuf,
     loader: Loader,
     loaded: Listing,
 }
 
 impl Files {
-    pub fn new(folder: PathBuf, loader: Loader) -> Self {
+    pub(crate) fn new(folder: PathBuf, loader: Loader) -> Self {
         let mut files = Self {
             folder,
             loader,
@@ -33,7 +33,7 @@ impl Files {
         files
     }
 
-    pub fn load(&self) -> Result<Config, ConfigErrors> {
+    pub(crate) fn load(&self) -> Result<Config, ConfigErrors> {
         Config::load(&self.folder, self.loader.clone())
     }
 
@@ -59,7 +59,7 @@ impl Files {
     }
 }
 
-pub async fn follow(daemon: Daemon, mut files: Files) {
+pub(crate) async fn follow(daemon: Daemon, mut files: Files) {
     while daemon
         .shutdown
         .run_until_cancelled(sleep(SECOND))

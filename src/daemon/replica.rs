@@ -17,7 +17,7 @@ use crate::store::{Db, Store, journal};
 /// No stored tool has this generation, so the next reload replaces one that has.
 const IN_DOUBT: i64 = 0;
 
-pub struct Replica {
+pub(crate) struct Replica {
     pub engine: Engine,
     /// The store's generation that the engine is based on, if it can be trusted.
     generation: Option<i64>,
@@ -30,7 +30,7 @@ pub struct Replica {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Depth {
+pub(crate) enum Depth {
     /// Incidents and decisions only.
     Records,
     /// Tallies too, which lets the journal go.
@@ -38,7 +38,7 @@ pub enum Depth {
 }
 
 impl Replica {
-    pub fn new(settings: Arc<Settings>) -> Self {
+    pub(crate) fn new(settings: Arc<Settings>) -> Self {
         Self {
             engine: Engine::new(settings),
             generation: None,
@@ -48,11 +48,11 @@ impl Replica {
         }
     }
 
-    pub fn is_loaded(&self) -> bool {
+    pub(crate) fn is_loaded(&self) -> bool {
         self.generation.is_some()
     }
 
-    pub fn catch_up(&mut self, store: &Store, now: Timestamp) -> Result<()> {
+    pub(crate) fn catch_up(&mut self, store: &Store, now: Timestamp) -> Result<()> {
         store.read_blocking(|db| {
             let generation = tools::generation(db)?;
             if self.generation != Some(generation) {
@@ -105,7 +105,7 @@ impl Replica {
 
     /// Saves what changed, and does `also` in the same transaction. Returns false, having written
     /// nothing, if another daemon saved first.
-    pub fn save(
+    pub(crate) fn save(
         &mut self,
         store: &Store,
         depth: Depth,

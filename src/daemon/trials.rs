@@ -15,7 +15,7 @@ const MAX_RUNNING: usize = 8;
 
 static ROOM: Semaphore = Semaphore::const_new(MAX_RUNNING);
 
-pub struct Trials {
+pub(crate) struct Trials {
     /// Holds the runs in progress too.
     pub history: TrialHistory,
     suite: PathBuf,
@@ -32,23 +32,23 @@ impl Trials {
     }
 
     /// The built-in tasks and those in `trials/`, as they are now.
-    pub fn suite(&self) -> Result<Suite> {
+    pub(crate) fn suite(&self) -> Result<Suite> {
         Ok(Suite::load(&self.suite)?)
     }
 
-    pub async fn get(&self, id: i64) -> Result<Kept<Report>, DaemonError> {
+    pub(crate) async fn get(&self, id: i64) -> Result<Kept<Report>, DaemonError> {
         let found = self.history.get(id).await?;
         found.ok_or_else(|| DaemonError::not_found(format!("there is no trial {id}")))
     }
 
-    pub async fn compare(&self, a: i64, b: i64) -> Result<Comparison, DaemonError> {
+    pub(crate) async fn compare(&self, a: i64, b: i64) -> Result<Comparison, DaemonError> {
         let (a, b) = (self.get(a).await?, self.get(b).await?);
         tokio::task::block_in_place(|| Comparison::of(&a.run, &b.run))
             .map_err(DaemonError::conflict)
     }
 
     /// The run keeps the cases that have ended.
-    pub fn stop(&self, id: i64) -> Result<(), DaemonError> {
+    pub(crate) fn stop(&self, id: i64) -> Result<(), DaemonError> {
         let stop = self.running.lock().get(&id).map(CancellationToken::cancel);
         stop.ok_or_else(|| DaemonError::conflict(format!("this daemon is not running trial {id}")))
     }
@@ -56,7 +56,7 @@ impl Trials {
 
 impl Daemon {
     /// Returns the id of each model's run, which goes on in the background.
-    pub async fn start_trials(&self, trials: Vec<Trial>) -> Result<Vec<i64>, DaemonError> {
+    pub(crate) async fn start_trials(&self, trials: Vec<Trial>) -> Result<Vec<i64>, DaemonError> {
         let full = |_| {
             DaemonError::conflict(format!(
                 "at most {MAX_RUNNING} trials run at once: wait, or stop one"

@@ -18,7 +18,7 @@ const STEPS: [u32; 18] = [
 
 /// A stretch of time, in columns of equal width.
 #[derive(Clone, Copy)]
-pub struct Axis {
+pub(crate) struct Axis {
     from: Timestamp,
     pub step: Duration,
     columns: u32,
@@ -26,7 +26,7 @@ pub struct Axis {
 
 /// The calls of one column. A slice that spans several is spread evenly over them.
 #[derive(Clone, Copy, Default)]
-pub struct Column {
+pub(crate) struct Column {
     pub calls: f64,
     pub errors: f64,
     pub changed: f64,
@@ -35,11 +35,11 @@ pub struct Column {
 }
 
 impl Column {
-    pub fn unchanged(&self) -> f64 {
+    pub(crate) fn unchanged(&self) -> f64 {
         (self.calls - self.errors - self.changed).max(0.0)
     }
 
-    pub fn latency_ms(&self) -> Option<f64> {
+    pub(crate) fn latency_ms(&self) -> Option<f64> {
         (self.timed_calls > 0.0).then(|| self.total_ms / self.timed_calls)
     }
 }
@@ -55,13 +55,13 @@ fn pct(share: f64) -> String {
 
 impl Axis {
     /// Reaches from `start`, or a little earlier, to `end`.
-    pub fn covering(start: Timestamp, end: Timestamp) -> Self {
+    pub(crate) fn covering(start: Timestamp, end: Timestamp) -> Self {
         let step = round_step(end.since(start) / COLUMNS);
         Self::ending(end, step, start)
     }
 
     /// Has a column's edge at `edge` and room before it, though little that is before `oldest`.
-    pub fn around(edge: Timestamp, end: Timestamp, oldest: Timestamp) -> Self {
+    pub(crate) fn around(edge: Timestamp, end: Timestamp, oldest: Timestamp) -> Self {
         let step = round_step(end.since(edge) / (COLUMNS * 3 / 4 - 1));
         let after = end.since(edge).div_duration_f64(step) as u32 + 1;
         Self::ending(edge + step * after, step, oldest.min(edge))
@@ -81,11 +81,11 @@ impl Axis {
         (time.millis() - self.from.millis()) as f64 / (self.step * self.columns).as_millis() as f64
     }
 
-    pub fn shows(&self, slice: &Slice) -> bool {
+    pub(crate) fn shows(&self, slice: &Slice) -> bool {
         self.place(slice.to) >= 0.0 && self.place(slice.from) < 1.0
     }
 
-    pub fn columns(&self, slices: &[Slice]) -> Vec<Column> {
+    pub(crate) fn columns(&self, slices: &[Slice]) -> Vec<Column> {
         let column = |index: u32| {
             let (from, to) = (
                 self.from + self.step * index,
@@ -137,19 +137,19 @@ impl Axis {
 }
 
 /// One column: its parts from the bottom up, each a class and a share of the height.
-pub struct Bar {
+pub(crate) struct Bar {
     pub parts: Vec<(&'static str, f64)>,
     pub tip: String,
 }
 
 /// Rows that share one time axis, each with a label on its left.
-pub struct Chart {
+pub(crate) struct Chart {
     axis: Axis,
     rows: Vec<Markup>,
 }
 
 impl Chart {
-    pub fn new(axis: Axis) -> Self {
+    pub(crate) fn new(axis: Axis) -> Self {
         Self {
             axis,
             rows: Vec::new(),
@@ -157,7 +157,7 @@ impl Chart {
     }
 
     /// `top` labels the full height, and `line` marks one time with a word.
-    pub fn bars(
+    pub(crate) fn bars(
         mut self,
         top: &str,
         bars: impl Iterator<Item = Option<Bar>>,
@@ -195,7 +195,11 @@ impl Chart {
     }
 
     /// A row of signs. It is left out if none is in view.
-    pub fn moments(mut self, label: &str, mut moments: Vec<(Timestamp, Tone, String)>) -> Self {
+    pub(crate) fn moments(
+        mut self,
+        label: &str,
+        mut moments: Vec<(Timestamp, Tone, String)>,
+    ) -> Self {
         moments.retain(|(time, ..)| (0.0..=1.0).contains(&self.axis.place(*time)));
         if !moments.is_empty() {
             self.rows.push(html! {
@@ -214,7 +218,7 @@ impl Chart {
     }
 
     /// `summary` says in words what the picture shows.
-    pub fn draw(self, summary: &str, legend: &[(&str, &str)]) -> Markup {
+    pub(crate) fn draw(self, summary: &str, legend: &[(&str, &str)]) -> Markup {
         html! {
             div.chart role="img" aria-label=(summary) {
                 @for row in self.rows { (row) }
@@ -229,7 +233,7 @@ impl Chart {
 }
 
 /// Values as a strip that fits in a table's row, the latest on the right. `top` is its full height.
-pub fn sparkline(values: &[u64], top: u64, label: &str) -> Markup {
+pub(crate) fn sparkline(values: &[u64], top: u64, label: &str) -> Markup {
     let width = 4 * values.len().max(8);
     let bar = |(age, &value): (usize, &u64)| {
         format!(

@@ -13,11 +13,11 @@ use super::frame::Refusal;
 use crate::api::{self, ApiError};
 
 /// What the handler of a form returns: the page that shows the result.
-pub type Done = Result<Redirect, Refusal>;
+pub(crate) type Done = Result<Redirect, Refusal>;
 
 /// A posted form, or the query of a GET.
 #[derive(Default)]
-pub struct Form {
+pub(crate) struct Form {
     fields: Vec<(String, String)>,
     pub by: Option<String>,
 }
@@ -47,35 +47,38 @@ impl Form {
         given.map(|(_, value)| value.as_str())
     }
 
-    pub fn text(&self, name: &str) -> Option<String> {
+    pub(crate) fn text(&self, name: &str) -> Option<String> {
         self.values(name).next().map(String::from)
     }
 
-    pub fn all<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, ApiError> {
+    pub(crate) fn all<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Vec<T>, ApiError> {
         let invalid = |error| ApiError::bad_request(format!("`{name}` is not valid: {error}"));
         self.values(name)
             .map(|value| value.parse().map_err(invalid))
             .collect()
     }
 
-    pub fn optional<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, ApiError> {
+    pub(crate) fn optional<T: FromStr<Err: Display>>(
+        &self,
+        name: &str,
+    ) -> Result<Option<T>, ApiError> {
         Ok(self.all(name)?.pop())
     }
 
     /// The two rows that were ticked with [`pick`].
-    pub fn picked<T: FromStr<Err: Display>>(&self) -> Result<[T; 2], ApiError> {
+    pub(crate) fn picked<T: FromStr<Err: Display>>(&self) -> Result<[T; 2], ApiError> {
         let wrong = |_| ApiError::bad_request("Go back and tick exactly two runs.");
         self.all("run")?.try_into().map_err(wrong)
     }
 
-    pub fn required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, ApiError> {
+    pub(crate) fn required<T: FromStr<Err: Display>>(&self, name: &str) -> Result<T, ApiError> {
         self.optional(name)?
             .ok_or_else(|| ApiError::bad_request(format!("`{name}` is missing")))
     }
 }
 
 /// A button that posts these fields.
-pub fn button(label: &str, action: &str, fields: &[(&str, &str)]) -> Markup {
+pub(crate) fn button(label: &str, action: &str, fields: &[(&str, &str)]) -> Markup {
     html! {
         form method="post" action=(action) {
             @for (name, value) in fields { input type="hidden" name=(name) value=(value); }
@@ -85,11 +88,11 @@ pub fn button(label: &str, action: &str, fields: &[(&str, &str)]) -> Markup {
 }
 
 /// A button that first shows what it would do.
-pub fn confirmed(label: &str, body: Markup) -> Markup {
+pub(crate) fn confirmed(label: &str, body: Markup) -> Markup {
     html! { details.action { summary.button { (label) "…" } div { (body) } } }
 }
 
 /// A box that ticks one run for a comparison.
-pub fn pick(id: impl maud::Render, name: &str) -> Markup {
+pub(crate) fn pick(id: impl maud::Render, name: &str) -> Markup {
     html! { input.pick type="checkbox" name="run" value=(id) aria-label={ "Compare " (name) }; }
 }

@@ -13,19 +13,19 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
 
 /// What a handler of the dashboard returns.
-pub type Shown = Result<Page, Refusal>;
+pub(crate) type Shown = Result<Page, Refusal>;
 
 #[derive(Clone)]
-pub struct Page {
+pub(crate) struct Page {
     title: String,
     body: Markup,
 }
 
 /// An error, as a page.
-pub struct Refusal(ApiError);
+pub(crate) struct Refusal(ApiError);
 
 impl Page {
-    pub fn new(title: impl Into<String>, body: Markup) -> Self {
+    pub(crate) fn new(title: impl Into<String>, body: Markup) -> Self {
         let title = title.into();
         Self { title, body }
     }
@@ -100,7 +100,7 @@ impl IntoResponse for Refusal {
     }
 }
 
-pub async fn wrap(request: Request, next: Next) -> Response {
+pub(crate) async fn wrap(request: Request, next: Next) -> Response {
     let (path, is_live) = (request.uri().path().to_owned(), request.method().is_safe());
     let root = format!("./{}", "../".repeat(path.matches('/').count() - 1));
     let mut response = next.run(request).await;

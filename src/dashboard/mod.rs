@@ -19,7 +19,7 @@ use http::header::CONTENT_TYPE;
 
 use crate::daemon::Daemon;
 
-pub fn pages() -> Router<Daemon> {
+pub(crate) fn pages() -> Router<Daemon> {
     let asset =
         |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
     let pages = Router::new()

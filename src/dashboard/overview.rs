@@ -23,7 +23,7 @@ const TOOLS_PER_PAGE: usize = 100;
 const MOST_INCIDENTS: usize = 12;
 const MOST_RESOLVED: u32 = 5;
 
-pub fn routes() -> Router<Daemon> {
+pub(crate) fn routes() -> Router<Daemon> {
     Router::new()
         .route("/", get(show))
         .route("/silences/lift", post(lift))

@@ -11,7 +11,7 @@ use crate::wire::clock;
 const UNFOLDED_LINES: usize = 24;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Tone {
+pub(crate) enum Tone {
     Good,
     Info,
     Warn,
@@ -20,7 +20,7 @@ pub enum Tone {
 }
 
 impl Tone {
-    pub fn class(self) -> &'static str {
+    pub(crate) fn class(self) -> &'static str {
         match self {
             Self::Good => "good",
             Self::Info => "info",
@@ -30,7 +30,7 @@ impl Tone {
         }
     }
 
-    pub fn sign(self) -> &'static str {
+    pub(crate) fn sign(self) -> &'static str {
         match self {
             Self::Good => "✓",
             Self::Info => "●",
@@ -40,12 +40,12 @@ impl Tone {
         }
     }
 
-    pub fn badge(self, label: impl Render) -> Markup {
+    pub(crate) fn badge(self, label: impl Render) -> Markup {
         html! { span.badge.(self.class()) { span aria-hidden="true" { (self.sign()) } span { (label) } } }
     }
 
     /// A badge without its background, for tables and sentences.
-    pub fn mark(self, label: impl Render) -> Markup {
+    pub(crate) fn mark(self, label: impl Render) -> Markup {
         html! { span.mark.(self.class()) { span aria-hidden="true" { (self.sign()) } (label) } }
     }
 }
@@ -60,14 +60,14 @@ impl From<Severity> for Tone {
     }
 }
 
-pub fn incident_state(event: &Event) -> (Tone, String) {
+pub(crate) fn incident_state(event: &Event) -> (Tone, String) {
     match event.event {
         EventKind::Resolved => (Tone::Good, "resolved".into()),
         _ => (event.severity.into(), event.severity.to_string()),
     }
 }
 
-pub fn tool_state(tool: &ToolSummary) -> (Tone, String) {
+pub(crate) fn tool_state(tool: &ToolSummary) -> (Tone, String) {
     match (tool.severity, tool.state) {
         (Some(severity), _) => (severity.into(), severity.to_string()),
         (None, ToolState::Learning) => (Tone::Plain, "learning".into()),
@@ -75,7 +75,7 @@ pub fn tool_state(tool: &ToolSummary) -> (Tone, String) {
     }
 }
 
-pub fn probe_state(outcome: ProbeOutcome) -> (Tone, &'static str) {
+pub(crate) fn probe_state(outcome: ProbeOutcome) -> (Tone, &'static str) {
     match outcome {
         ProbeOutcome::Passed => (Tone::Good, "passing"),
         ProbeOutcome::Failed => (Tone::Bad, "failing"),
@@ -84,7 +84,7 @@ pub fn probe_state(outcome: ProbeOutcome) -> (Tone, &'static str) {
 }
 
 /// A page's address with a query. Empty values are left out.
-pub fn link(page: &str, query: &[(&str, &str)]) -> String {
+pub(crate) fn link(page: &str, query: &[(&str, &str)]) -> String {
     let given = query.iter().filter(|(_, value)| !value.is_empty());
     format!(
         "{page}?{}",
@@ -93,21 +93,21 @@ pub fn link(page: &str, query: &[(&str, &str)]) -> String {
 }
 
 /// The name is in the query, where `..` and `/` mean nothing.
-pub fn tool_link(tool: &str, env: &str) -> String {
+pub(crate) fn tool_link(tool: &str, env: &str) -> String {
     link("tools", &[("name", tool), ("env", env)])
 }
 
-pub fn card(title: &str, body: Markup) -> Markup {
+pub(crate) fn card(title: &str, body: Markup) -> Markup {
     html! { section.card { h2 { (title) } (body) } }
 }
 
 /// One figure in a `dl.stats`.
-pub fn stat(name: &str, value: impl Render, detail: impl Render) -> Markup {
+pub(crate) fn stat(name: &str, value: impl Render, detail: impl Render) -> Markup {
     html! { div { dt { (name) } dd.value { (value) } dd { (detail) } } }
 }
 
 /// A heading that starts with `#` is over numbers, and one that ends with `~` goes on a phone.
-pub fn table(name: &str, headings: &[&str], rows: Markup) -> Markup {
+pub(crate) fn table(name: &str, headings: &[&str], rows: Markup) -> Markup {
     html! {
         div.scroll tabindex="0" role="group" aria-label=(name) {
             table {
@@ -124,12 +124,12 @@ pub fn table(name: &str, headings: &[&str], rows: Markup) -> Markup {
     }
 }
 
-pub fn notice(tone: Tone, body: impl Render) -> Markup {
+pub(crate) fn notice(tone: Tone, body: impl Render) -> Markup {
     html! { div.notice.(tone.class()) { span aria-hidden="true" { (tone.sign()) } div { (body) } } }
 }
 
 /// A sentence, with its paths and what it has in backticks set as code.
-pub fn prose(text: &str) -> Markup {
+pub(crate) fn prose(text: &str) -> Markup {
     let is_balanced = text.matches('`').count().is_multiple_of(2);
     html! {
         @for (index, part) in text.split(|c| is_balanced && c == '`').enumerate() {
@@ -143,7 +143,7 @@ pub fn prose(text: &str) -> Markup {
     }
 }
 
-pub fn capitalized(text: &str) -> String {
+pub(crate) fn capitalized(text: &str) -> String {
     let mut letters = text.chars();
     letters
         .next()
@@ -154,7 +154,7 @@ pub fn capitalized(text: &str) -> String {
 }
 
 /// A long one is folded, so that it pushes nothing else out of sight.
-pub fn diff(lines: &[String]) -> Markup {
+pub(crate) fn diff(lines: &[String]) -> Markup {
     let block = |lines: &[String]| {
         html! {
             div.diff {
@@ -174,7 +174,7 @@ pub fn diff(lines: &[String]) -> Markup {
 }
 
 /// A share as a bar and as a number.
-pub fn meter(share: f64) -> Markup {
+pub(crate) fn meter(share: f64) -> Markup {
     html! {
         span.meter {
             svg aria-hidden="true" { rect height="100%" width=(format!("{:.1}%", share.clamp(0.0, 1.0) * 100.0)) {} }
@@ -184,7 +184,7 @@ pub fn meter(share: f64) -> Markup {
 }
 
 /// `3m ago` or `in 2h`, with the exact time under the pointer.
-pub fn when(time: Timestamp) -> Markup {
+pub(crate) fn when(time: Timestamp) -> Markup {
     let now = clock::now();
     let text = match (now.since(time), time.since(now)) {
         (_, ahead) if ahead.as_secs() > 1 => format!("in {}", span(ahead)),
@@ -196,7 +196,7 @@ pub fn when(time: Timestamp) -> Markup {
 }
 
 /// `12,345`
-pub fn count(number: u64) -> String {
+pub(crate) fn count(number: u64) -> String {
     match number {
         ..1000 => number.to_string(),
         _ => format!("{},{:03}", count(number / 1000), number % 1000),
@@ -204,7 +204,7 @@ pub fn count(number: u64) -> String {
 }
 
 /// `1 call`, `2 calls`
-pub fn counted(number: u64, noun: &str) -> String {
+pub(crate) fn counted(number: u64, noun: &str) -> String {
     format!(
         "{} {noun}{}",
         count(number),
@@ -212,7 +212,7 @@ pub fn counted(number: u64, noun: &str) -> String {
     )
 }
 
-pub fn millis(latency: Option<f64>) -> String {
+pub(crate) fn millis(latency: Option<f64>) -> String {
     match latency {
         None => "–".into(),
         Some(ms @ ..10.0) => format!("{ms:.1} ms"),

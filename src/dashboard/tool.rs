@@ -26,7 +26,7 @@ const MOST_FIELDS: usize = 1000;
 const MOST_VARIANTS: usize = 12;
 const MOST_STRETCHES: usize = 20;
 
-pub fn routes() -> Router<Daemon> {
+pub(crate) fn routes() -> Router<Daemon> {
     Router::new()
         .route("/tools", get(show))
         .route("/tools/retire", post(retire))

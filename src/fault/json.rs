@@ -13,18 +13,18 @@ use crate::shape::{Step, Type};
 
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
-pub enum Json {
+pub(crate) enum Json {
     Raw(Box<RawValue>),
     Object(IndexMap<String, Json>),
     Array(Vec<Json>),
 }
 
 impl Json {
-    pub fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         serde_json::from_str(text).ok().map(Self::Raw)
     }
 
-    pub fn kind(&self) -> Type {
+    pub(crate) fn kind(&self) -> Type {
         match self {
             Self::Object(_) => Type::Object,
             Self::Array(_) => Type::Array,
@@ -39,11 +39,11 @@ impl Json {
         }
     }
 
-    pub fn string(&self) -> Option<String> {
+    pub(crate) fn string(&self) -> Option<String> {
         serde_json::from_str(self.raw()?).ok()
     }
 
-    pub fn number(&self) -> Option<f64> {
+    pub(crate) fn number(&self) -> Option<f64> {
         self.raw()?.parse().ok()
     }
 
@@ -54,7 +54,7 @@ impl Json {
         }
     }
 
-    pub fn members(&mut self) -> Option<&mut IndexMap<String, Self>> {
+    pub(crate) fn members(&mut self) -> Option<&mut IndexMap<String, Self>> {
         if let Some(Ok(members)) = self.raw().map(serde_json::from_str::<IndexMap<_, _>>) {
             let members = members.into_iter().map(|(key, raw)| (key, Self::Raw(raw)));
             *self = Self::Object(members.collect());
@@ -65,7 +65,7 @@ impl Json {
         }
     }
 
-    pub fn items(&mut self) -> Option<&mut Vec<Self>> {
+    pub(crate) fn items(&mut self) -> Option<&mut Vec<Self>> {
         if let Some(Ok(items)) = self.raw().map(serde_json::from_str::<Vec<_>>) {
             *self = Self::Array(items.into_iter().map(Self::Raw).collect());
         }
@@ -76,12 +76,16 @@ impl Json {
     }
 
     /// Takes the value out, and leaves null.
-    pub fn take(&mut self) -> Self {
+    pub(crate) fn take(&mut self) -> Self {
         std::mem::replace(self, Value::Null.into())
     }
 
     /// Calls `change` on all that `steps` lead to. Both return whether anything changed.
-    pub fn edit(&mut self, steps: &[Step], change: &mut dyn FnMut(&mut Self) -> bool) -> bool {
+    pub(crate) fn edit(
+        &mut self,
+        steps: &[Step],
+        change: &mut dyn FnMut(&mut Self) -> bool,
+    ) -> bool {
         let Some((step, rest)) = steps.split_first() else {
             return change(self);
         };
@@ -101,7 +105,7 @@ impl Json {
     }
 
     /// Becomes `new`, and says whether that is a change.
-    pub fn set(&mut self, new: Self) -> bool {
+    pub(crate) fn set(&mut self, new: Self) -> bool {
         let differs = self.to_string() != new.to_string();
         *self = new;
         differs

@@ -162,7 +162,7 @@ pub enum StreamFault {
 
 impl Effect {
     /// Whether the call fails without reaching the upstream.
-    pub fn refuses(&self) -> bool {
+    pub(crate) fn refuses(&self) -> bool {
         matches!(self, Self::Error { .. } | Self::Timeout | Self::Reset)
     }
 
@@ -173,7 +173,7 @@ impl Effect {
         }
     }
 
-    pub fn alters_response(&self) -> bool {
+    pub(crate) fn alters_response(&self) -> bool {
         matches!(self, Self::Corrupt(_) | Self::Stream { .. })
     }
 }

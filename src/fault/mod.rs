@@ -10,9 +10,13 @@ mod presets;
 mod rewrite;
 mod scenario;
 
-pub use drift::{DateFormat, Drift, Edit};
-pub use json::Json;
-pub use kind::{Corruption, Effect, Fault, Kind, Spec, StreamFault};
-pub use plan::{Hit, Plan};
+pub use drift::Drift;
+pub(crate) use drift::{DateFormat, Edit};
+pub(crate) use json::Json;
+pub use kind::{Corruption, Effect, Fault};
+pub(crate) use kind::{Kind, Spec, StreamFault};
+pub(crate) use plan::Hit;
+pub use plan::Plan;
 pub use presets::Preset;
-pub use scenario::{Match, Mode, Scenario, Schedule, Subject, Target};
+pub(crate) use scenario::{Match, Scenario, Schedule};
+pub use scenario::{Subject, Target};

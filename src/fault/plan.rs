@@ -55,16 +55,16 @@ impl Plan {
     }
 
     /// How many calls the scenario at this place has matched, fired or not.
-    pub fn matched(&self, scenario: usize) -> u64 {
+    pub(crate) fn matched(&self, scenario: usize) -> u64 {
         self.entries[scenario].matched.load(Relaxed)
     }
 
-    pub fn covers(&self, call: &Subject) -> bool {
+    pub(crate) fn covers(&self, call: &Subject) -> bool {
         self.entries.iter().any(|entry| (entry.fits)(call))
     }
 
     /// The scenario at this place as a hit, with no wait.
-    pub fn hit(&self, scenario: usize) -> Option<Hit> {
+    pub(crate) fn hit(&self, scenario: usize) -> Option<Hit> {
         let fault = self.entries.get(scenario)?.fault.clone();
         Some(Hit {
             scenario,
@@ -90,7 +90,7 @@ impl Plan {
     }
 
     /// Starts every schedule over.
-    pub fn reset(&self) {
+    pub(crate) fn reset(&self) {
         for entry in &self.entries {
             entry.matched.store(0, Relaxed);
         }

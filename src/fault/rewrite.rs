@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{DateFormat, Json};
 use crate::shape::Type;
 
-pub fn retype(old: &Json, to: Option<Type>) -> Option<Json> {
+pub(crate) fn retype(old: &Json, to: Option<Type>) -> Option<Json> {
     let was = old.kind();
     let to = to.unwrap_or(match was {
         Type::String => Type::Number,
@@ -29,7 +29,7 @@ pub fn retype(old: &Json, to: Option<Type>) -> Option<Json> {
     Some(new.into())
 }
 
-pub fn shorten(mut old: Json, length: Option<usize>) -> Option<Json> {
+pub(crate) fn shorten(mut old: Json, length: Option<usize>) -> Option<Json> {
     let keep = |had: usize| Some(length.unwrap_or(had / 2)).filter(|&keep| keep < had);
     if let Some(text) = old.string() {
         let start: String = text.chars().take(keep(text.chars().count())?).collect();
@@ -44,14 +44,14 @@ pub fn shorten(mut old: Json, length: Option<usize>) -> Option<Json> {
     Some(old)
 }
 
-pub fn scale(old: &Json, factor: f64) -> Option<Json> {
+pub(crate) fn scale(old: &Json, factor: f64) -> Option<Json> {
     // Fifteen digits hide binary rounding: 19.99 times 100 is 1999.
     let scaled: f64 = format!("{:.14e}", old.number()? * factor).parse().ok()?;
     Json::parse(&scaled.to_string())
 }
 
 /// `in_stock` becomes `IN_STOCK`, and a word with no small letters gets them.
-pub fn respell(word: &str) -> String {
+pub(crate) fn respell(word: &str) -> String {
     match word.chars().any(char::is_lowercase) {
         true => word.to_uppercase(),
         false => word.to_lowercase(),
@@ -70,7 +70,7 @@ const PATTERNS: [(DateFormat, &str); 8] = [
 ];
 
 /// Without a format, an American date becomes ISO and every other becomes American.
-pub fn redate(old: &Json, format: Option<DateFormat>) -> Option<Json> {
+pub(crate) fn redate(old: &Json, format: Option<DateFormat>) -> Option<Json> {
     let (time, was) = read_date(old)?;
     let format = format.unwrap_or(match was {
         DateFormat::Us => DateFormat::Date,

@@ -72,7 +72,7 @@ pub struct Subject<'a> {
 
 impl Scenario {
     /// A scenario that always fires, on the calls of one tool.
-    pub fn on_tool(name: String, tool: &str, fault: Fault) -> Self {
+    pub(crate) fn on_tool(name: String, tool: &str, fault: Fault) -> Self {
         Self {
             name,
             summary: String::new(),
@@ -178,7 +178,7 @@ impl<'de> Deserialize<'de> for Schedule {
 }
 
 impl Schedule {
-    pub fn random(probability: f64) -> Self {
+    pub(crate) fn random(probability: f64) -> Self {
         Self {
             mode: Mode::Random,
             probability: Some(probability),

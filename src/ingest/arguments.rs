@@ -6,13 +6,13 @@ use foldhash::quality::FixedState;
 use jiter::{Jiter, JiterError};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     values: u64,
     names: u64,
 }
 
 /// A hash in hexadecimal.
-pub struct Digest([u8; 16]);
+pub(crate) struct Digest([u8; 16]);
 
 impl Digest {
     fn new(hash: u64) -> Self {
@@ -21,13 +21,13 @@ impl Digest {
         }))
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         std::str::from_utf8(&self.0).unwrap_or_default()
     }
 }
 
 impl Arguments {
-    pub fn with(self, name: &str, value: &[u8]) -> Self {
+    pub(crate) fn with(self, name: &str, value: &[u8]) -> Self {
         let name = FixedState::default().hash_one(name);
         Self {
             values: (self.values).wrapping_add(FixedState::with_seed(name).hash_one(value)),
@@ -36,7 +36,7 @@ impl Arguments {
     }
 
     /// Adds a URL's path as one argument, and each parameter of its query.
-    pub fn with_url(self, path: &str, query: &str) -> Self {
+    pub(crate) fn with_url(self, path: &str, query: &str) -> Self {
         let mut pairs: Vec<_> = (query.split('&').filter(|pair| !pair.is_empty()))
             .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
             .collect();
@@ -50,7 +50,7 @@ impl Arguments {
     }
 
     /// Adds each member of a JSON object. Any other body is one argument.
-    pub fn with_body(self, body: &[u8]) -> Self {
+    pub(crate) fn with_body(self, body: &[u8]) -> Self {
         if body.is_empty() {
             return self;
         }
@@ -70,11 +70,11 @@ impl Arguments {
         Ok(self)
     }
 
-    pub fn request(self) -> Digest {
+    pub(crate) fn request(self) -> Digest {
         Digest::new(self.values)
     }
 
-    pub fn request_kind(self) -> Digest {
+    pub(crate) fn request_kind(self) -> Digest {
         Digest::new(self.names)
     }
 }

@@ -13,7 +13,7 @@ const FIRST: Timestamp = Timestamp::from_secs(946_684_800);
 
 const REMARKS: [&str; 3] = ["#", "//", "```"];
 
-pub struct Reader {
+pub(crate) struct Reader {
     pub report: Report,
     /// How many of the responses were JSON.
     pub documents: u64,
@@ -31,7 +31,7 @@ enum Next {
 }
 
 impl Reader {
-    pub fn new(tool: &str) -> Self {
+    pub(crate) fn new(tool: &str) -> Self {
         Self {
             report: Report::default(),
             documents: 0,
@@ -42,7 +42,7 @@ impl Reader {
     }
 
     /// Works as [`super::calls::Reader::read`] does.
-    pub fn read(
+    pub(crate) fn read(
         &mut self,
         data: &[u8],
         is_last: bool,

@@ -37,7 +37,7 @@ fn is_zero(count: &u64) -> bool {
 }
 
 impl Report {
-    pub fn note(&mut self, line: u64, counted: Result<(), impl Display>) {
+    pub(crate) fn note(&mut self, line: u64, counted: Result<(), impl Display>) {
         match counted {
             Ok(()) => self.accepted += 1,
             Err(_) if self.rejected.len() >= MAX_NAMED => self.more_rejected += 1,
@@ -48,7 +48,7 @@ impl Report {
         }
     }
 
-    pub fn all_rejected(&self) -> u64 {
+    pub(crate) fn all_rejected(&self) -> u64 {
         self.rejected.len() as u64 + self.more_rejected
     }
 }

@@ -11,7 +11,7 @@ use crate::shape::time::Timestamp;
 
 /// Why a well-formed JSON value was not counted. None quotes the value.
 #[derive(Debug, thiserror::Error)]
-pub enum Problem {
+pub(crate) enum Problem {
     #[error("an observation is a JSON object, as in {{\"tool\":\"name\",\"body\":…}}")]
     NoObject,
     #[error("`tool` is missing")]
@@ -58,7 +58,7 @@ struct Envelope<'a> {
 /// Counts the observation that `data` starts with. Returns its length and whether it counted.
 /// `text` is a buffer that is kept from one call to the next.
 #[inline]
-pub fn count(
+pub(crate) fn count(
     data: &[u8],
     text: &mut String,
     counter: &mut Counter,

@@ -13,7 +13,7 @@ use super::moment;
 use crate::shape::time::Timestamp;
 
 /// One request and its response. A body is `None` where the file left it out.
-pub struct Exchange {
+pub(crate) struct Exchange {
     pub at: Timestamp,
     pub latency_ms: Option<f64>,
     pub request: http::Request<Vec<u8>>,
@@ -75,7 +75,7 @@ struct Content {
 }
 
 /// One item for each entry: `None` for what was no HTTP request, or was never answered.
-pub fn exchanges(file: &str) -> Result<impl Iterator<Item = Result<Option<Exchange>>>> {
+pub(crate) fn exchanges(file: &str) -> Result<impl Iterator<Item = Result<Option<Exchange>>>> {
     let File { log } = parse(file)?;
     Ok((log.entries.into_iter()).map(|entry| parse::<Entry>(entry.get())?.exchange()))
 }

@@ -1,14 +1,14 @@
 //! Outside formats, read into observations.
 
-pub mod arguments;
-pub mod bodies;
+pub(crate) mod arguments;
+pub(crate) mod bodies;
 pub mod calls;
-pub mod har;
+pub(crate) mod har;
 pub mod moment;
 pub mod otlp;
-pub mod recording;
+pub(crate) mod recording;
 pub mod route;
 
 mod envelope;
 
-pub use envelope::Problem;
+pub(crate) use envelope::Problem;

@@ -68,7 +68,7 @@ fn from_other_spelling(text: &str, any_zone_will_do: bool) -> Result<Timestamp, 
 }
 
 /// Seconds, milliseconds, microseconds or nanoseconds since 1970, told apart by their size.
-pub fn from_number(number: f64) -> Result<Timestamp, &'static str> {
+pub(crate) fn from_number(number: f64) -> Result<Timestamp, &'static str> {
     let millis = match number {
         0.0..1e11 => number * 1e3,
         // Not 20260720031207, which is a date.

@@ -19,7 +19,7 @@ const LARGEST_FILE: u64 = 1 << 30;
 const HEAD_BYTES: u64 = 256;
 
 /// What a recording is played to.
-pub trait Audience {
+pub(crate) trait Audience {
     /// The counter, and what to do after each call that it counts.
     fn counter(&mut self) -> (&mut Counter, impl FnMut(&mut Counter));
 
@@ -27,7 +27,7 @@ pub trait Audience {
     fn caught_up(&mut self) -> Result<()>;
 }
 
-pub struct Played {
+pub(crate) struct Played {
     pub report: Report,
     /// What a rejection's `line` counts, if not lines.
     pub unit: Option<&'static str>,
@@ -63,7 +63,7 @@ impl Form {
 
 /// `tool` is given for a file of that tool's bare responses.
 /// `play_har` is `proxy::play_har`, since a HAR file's calls are named as the proxy names them.
-pub fn play<A: Audience>(
+pub(crate) fn play<A: Audience>(
     mut input: impl Read,
     tool: Option<&str>,
     now: Timestamp,

@@ -66,7 +66,7 @@ pub fn tool_name(method: &str, target: &str) -> String {
 }
 
 /// The path of a path or a URL, without credentials, host, query or fragment.
-pub fn path_of(target: &str) -> &str {
+pub(crate) fn path_of(target: &str) -> &str {
     let target = target.split(['?', '#']).next().unwrap_or_default();
     match target.split_once("://") {
         Some((scheme, rest)) if !scheme.contains('/') => {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::shape::time::Timestamp;
 
 /// Equality as JSON means it: 1 is 1.0.
-pub fn same(a: &Value, b: &Value) -> bool {
+pub(crate) fn same(a: &Value, b: &Value) -> bool {
     match (a, b) {
         (Value::Number(_), _) => compare(a, b) == Some(Ordering::Equal),
         (Value::Array(a), Value::Array(b)) => {
@@ -22,7 +22,7 @@ pub fn same(a: &Value, b: &Value) -> bool {
 }
 
 /// Numbers with numbers and timestamps with timestamps; nothing else has an order.
-pub fn compare(a: &Value, b: &Value) -> Option<Ordering> {
+pub(crate) fn compare(a: &Value, b: &Value) -> Option<Ordering> {
     match (a, b) {
         (Value::Number(a), Value::Number(b)) => match a.as_i128().zip(b.as_i128()) {
             Some((a, b)) => Some(a.cmp(&b)),
@@ -34,7 +34,7 @@ pub fn compare(a: &Value, b: &Value) -> Option<Ordering> {
 }
 
 /// RFC 3339 (UTC if it has no zone), a date, an HTTP date, or Unix seconds or milliseconds.
-pub fn time_of(value: &Value) -> Option<Timestamp> {
+pub(crate) fn time_of(value: &Value) -> Option<Timestamp> {
     if let Some(number) = value.as_f64() {
         let millis = if number < 1e11 { number * 1e3 } else { number };
         return Some(Timestamp::from_millis(millis as i64));

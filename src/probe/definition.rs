@@ -22,7 +22,7 @@ const MOST_SAMPLES: u32 = 100;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(rename = "Probe")]
-pub struct Definition {
+pub(crate) struct Definition {
     /// Unique among the probes.
     name: String,
     /// The tool's name in its traffic. An MCP probe's default is the tool that it calls.
@@ -90,7 +90,7 @@ pub fn load(loader: &mut Loader, place: &FilePath, env: &str) -> Vec<Arc<Probe>>
 }
 
 /// The paths that each tool's probes require, whichever variant answers.
-pub fn required_paths(probes: &[Arc<Probe>]) -> BTreeMap<ToolKey, Vec<Path>> {
+pub(crate) fn required_paths(probes: &[Arc<Probe>]) -> BTreeMap<ToolKey, Vec<Path>> {
     let mut paths = BTreeMap::<_, Vec<_>>::new();
     for probe in probes {
         let of_tool = paths.entry(probe.key.clone()).or_default();
@@ -191,11 +191,11 @@ impl Definition {
 
 impl Probe {
     /// Whether it compares responses with the tool's baseline.
-    pub fn needs_baseline(&self) -> bool {
+    pub(crate) fn needs_baseline(&self) -> bool {
         self.expect.baseline
     }
 
-    pub fn watches_tools(&self) -> bool {
+    pub(crate) fn watches_tools(&self) -> bool {
         matches!(&self.target, Target::Mcp(mcp) if mcp.watch_tools)
     }
 }

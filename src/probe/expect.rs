@@ -16,7 +16,7 @@ use crate::yaml::mistake;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Expect {
+pub(crate) struct Expect {
     /// An HTTP status, or a list of them. The default is any from 200 to 299.
     pub status: Statuses,
     /// The longest that an answer may take.
@@ -33,7 +33,7 @@ pub struct Expect {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Variant {
+pub(crate) struct Variant {
     /// What results call it. The default is its number, from 1.
     name: Option<String>,
     #[serde(default)]
@@ -44,7 +44,7 @@ pub struct Variant {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(with = "Value", extend("type" = ["integer", "string", "array"]))]
-pub struct Statuses(pub Vec<StatusCode>);
+pub(crate) struct Statuses(pub Vec<StatusCode>);
 
 impl TryFrom<Value> for Statuses {
     type Error = String;
@@ -60,7 +60,7 @@ impl TryFrom<Value> for Statuses {
 }
 
 impl Statuses {
-    pub fn failure(&self, status: StatusCode) -> Option<String> {
+    pub(crate) fn failure(&self, status: StatusCode) -> Option<String> {
         let listed: Vec<_> = self.0.iter().map(StatusCode::as_str).collect();
         let (is_expected, expected) = match listed.is_empty() {
             true => (status.is_success(), "2xx".into()),
@@ -71,24 +71,24 @@ impl Statuses {
 }
 
 #[derive(Default)]
-pub struct Findings {
+pub(crate) struct Findings {
     pub failures: Vec<String>,
     /// The first of `any_of` that passed.
     pub variant: Option<String>,
 }
 
 impl Expect {
-    pub fn reads_response(&self) -> bool {
+    pub(crate) fn reads_response(&self) -> bool {
         !self.fields.is_empty() || self.schema.is_some() || self.baseline || !self.any_of.is_empty()
     }
 
-    pub fn required_paths(&self) -> BTreeSet<Path> {
+    pub(crate) fn required_paths(&self) -> BTreeSet<Path> {
         let each = self.any_of.iter().map(|v| v.fields.required_paths());
         let in_all = each.reduce(|a, b| &a & &b).unwrap_or_default();
         &self.fields.required_paths() | &in_all
     }
 
-    pub fn check(
+    pub(crate) fn check(
         &self,
         response: &[u8],
         latency: Duration,

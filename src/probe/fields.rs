@@ -14,10 +14,10 @@ use crate::shape::{Path, Step, Type};
 /// What must be found at each path. `$.items[].sku` holds for every element.
 #[derive(Default, Deserialize, JsonSchema)]
 #[schemars(with = "std::collections::BTreeMap<Path, Rule>")]
-pub struct Fields(IndexMap<Path, Rule>);
+pub(crate) struct Fields(IndexMap<Path, Rule>);
 
 /// A response that is ready to be checked.
-pub struct Body {
+pub(crate) struct Body {
     /// One that is not JSON is here as a string.
     pub value: Value,
     pub kind: Type,
@@ -25,7 +25,7 @@ pub struct Body {
 }
 
 impl Body {
-    pub fn new(bytes: &[u8], received: Timestamp) -> Self {
+    pub(crate) fn new(bytes: &[u8], received: Timestamp) -> Self {
         let json = serde_json::from_slice(bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes));
         Self {
             kind: json.as_ref().map_or(Type::Text, Type::of),
@@ -36,12 +36,12 @@ impl Body {
 }
 
 impl Fields {
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The paths that must be there, spelled as shapes spell them.
-    pub fn required_paths(&self) -> BTreeSet<Path> {
+    pub(crate) fn required_paths(&self) -> BTreeSet<Path> {
         let required = self.0.iter().filter(|(_, rule)| !rule.may_be_missing());
         let in_shape = |step: &Step| match step {
             Step::Index(_) => Step::Each,
@@ -53,7 +53,7 @@ impl Fields {
     }
 
     /// In the order of the rules, and once however many elements fail alike.
-    pub fn failures(&self, body: &Body) -> Vec<String> {
+    pub(crate) fn failures(&self, body: &Body) -> Vec<String> {
         let mut failures = indexmap::IndexSet::new();
         for (path, rule) in &self.0 {
             let start = Place {

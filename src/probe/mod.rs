@@ -19,13 +19,14 @@ mod suggest;
 mod target;
 
 pub use declared::Declarations;
-pub use definition::{Definition, Probe, load, required_paths};
-pub use run::{Alter, Effort, ProbeRun};
+pub(crate) use definition::{Definition, required_paths};
+pub use definition::{Probe, load};
+pub use run::{Effort, ProbeRun};
 pub use schedule::{Crontab, Schedule};
 pub use scheduler::{Earlier, Host, Scheduler};
-pub use suggest::suggest;
+pub(crate) use suggest::suggest;
 
 /// The header that marks a probe's request, so that a proxy keeps it out of the tallies.
-pub const HEADER: &str = "shapewatch-probe";
+pub(crate) const HEADER: &str = "shapewatch-probe";
 /// The key in `params._meta` that does the same for an MCP call, which may have no headers.
-pub const META_KEY: &str = "shapewatch/probe";
+pub(crate) const META_KEY: &str = "shapewatch/probe";

@@ -27,12 +27,12 @@ const PARTS: [&str; 8] = [
 ];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Side {
+pub(crate) enum Side {
     Arguments,
     Result,
 }
 
-pub struct Difference {
+pub(crate) struct Difference {
     pub path: Path,
     /// The keyword that differs.
     pub keyword: String,
@@ -41,7 +41,7 @@ pub struct Difference {
     pub breaking: bool,
 }
 
-pub fn differences(old: &Value, new: &Value, side: Side) -> Vec<Difference> {
+pub(crate) fn differences(old: &Value, new: &Value, side: Side) -> Vec<Difference> {
     let mut walk = Walk {
         roots: [old, new],
         side,
@@ -163,12 +163,12 @@ fn allows_less(keyword: &str, before: Option<&Value>, after: Option<&Value>) -> 
     }
 }
 
-pub fn keys<'a>(old: &'a Schema, new: &'a Schema) -> BTreeSet<&'a str> {
+pub(crate) fn keys<'a>(old: &'a Schema, new: &'a Schema) -> BTreeSet<&'a str> {
     old.keys().chain(new.keys()).map(String::as_str).collect()
 }
 
 /// Both versions, cut down to where they begin to differ.
-pub fn from_to(was: Option<&Value>, now: Option<&Value>) -> String {
+pub(crate) fn from_to(was: Option<&Value>, now: Option<&Value>) -> String {
     const CONTEXT: usize = 40;
     const SHOWN: usize = 160;
     let [was, now] = [was, now].map(|value| match value {

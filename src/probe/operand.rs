@@ -11,7 +11,7 @@ use crate::yaml::mistake;
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(with = "Value", extend("type" = ["string", "array"]))]
-pub struct Types(pub Vec<String>);
+pub(crate) struct Types(pub Vec<String>);
 
 /// `string | null`, or `[string, null]` as JSON Schema has it.
 impl TryFrom<Value> for Types {
@@ -35,11 +35,11 @@ impl TryFrom<Value> for Types {
 }
 
 impl Types {
-    pub fn has(&self, word: &str) -> bool {
+    pub(crate) fn has(&self, word: &str) -> bool {
         self.0.iter().any(|own| own == word)
     }
 
-    pub fn allow(&self, value: &Value, found: Type) -> bool {
+    pub(crate) fn allow(&self, value: &Value, found: Type) -> bool {
         let is_whole = value.as_f64().is_some_and(|number| number.fract() == 0.0);
         self.has(found.name()) || self.has("any") || is_whole && self.has("integer")
     }
@@ -48,7 +48,7 @@ impl Types {
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 #[schemars(with = "Value", extend("type" = ["number", "string"]))]
-pub enum Bound {
+pub(crate) enum Bound {
     Number(Value),
     Field(Path),
 }
@@ -72,7 +72,7 @@ impl TryFrom<Value> for Bound {
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
-pub struct Pattern(pub Regex);
+pub(crate) struct Pattern(pub Regex);
 
 impl TryFrom<String> for Pattern {
     type Error = String;

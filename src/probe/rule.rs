@@ -19,12 +19,12 @@ use crate::shape::{Path, Type};
 /// Types joined by `|`, as in `string | null | missing`, or a mapping of demands.
 #[derive(Default, JsonSchema)]
 #[schemars(extend("type" = ["string", "object", "null"]), with = "Demands")]
-pub struct Rule(pub Demands);
+pub(crate) struct Rule(pub Demands);
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(inline)]
-pub struct Demands {
+pub(crate) struct Demands {
     /// `object`, `array`, `string`, `number`, `integer`, `bool`, `null`, `text`, `any` or
     /// `missing`, joined by `|`. The default is anything but null.
     #[serde(rename = "type", deserialize_with = "types")]
@@ -69,18 +69,18 @@ fn types<'de, D: Deserializer<'de>>(words: D) -> Result<Option<Types>, D::Error>
 }
 
 /// The rest of the response, as seen from the field that is being checked.
-pub trait Surroundings {
+pub(crate) trait Surroundings {
     fn now(&self) -> Timestamp;
     /// What `path` names. In a list that both fields lie in, only the same element counts.
     fn values(&self, path: &Path) -> Vec<Option<Value>>;
 }
 
 impl Rule {
-    pub fn may_be_missing(&self) -> bool {
+    pub(crate) fn may_be_missing(&self) -> bool {
         self.0.optional || self.0.types.as_ref().is_some_and(|t| t.has("missing"))
     }
 
-    pub fn may_be_null(&self) -> bool {
+    pub(crate) fn may_be_null(&self) -> bool {
         let demands = &self.0;
         let mut named = demands.equals.iter().chain(demands.one_of.iter().flatten());
         let typed = |types: &Types| types.has("null") || types.has("any");
@@ -92,13 +92,18 @@ impl Rule {
     }
 
     /// The types that it allows, in words.
-    pub fn kind(&self) -> String {
+    pub(crate) fn kind(&self) -> String {
         let types = self.0.types.as_ref();
         types.map_or("a value".into(), |types| types.0.join(" or "))
     }
 
     /// The first demand that `value` breaks, in words that follow "expected".
-    pub fn broken(&self, value: &Value, found: Type, around: &dyn Surroundings) -> Option<String> {
+    pub(crate) fn broken(
+        &self,
+        value: &Value,
+        found: Type,
+        around: &dyn Surroundings,
+    ) -> Option<String> {
         let Self(demands) = self;
         let types = demands.types.as_ref();
         if found == Type::Null {

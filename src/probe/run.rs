@@ -47,7 +47,7 @@ pub struct ProbeRun {
 }
 
 /// Gives the response to judge in place of the real one, if any.
-pub type Alter<'a> = &'a (dyn Fn(&[u8]) -> Option<Vec<u8>> + Sync);
+pub(crate) type Alter<'a> = &'a (dyn Fn(&[u8]) -> Option<Vec<u8>> + Sync);
 
 /// Why a run ended early.
 enum Stop {
@@ -78,7 +78,7 @@ impl Probe {
     }
 
     /// Judges each response as `alter` leaves it, which is how a drill reaches a probe.
-    pub async fn run_through(
+    pub(crate) async fn run_through(
         &self,
         effort: Effort,
         baseline: Option<&Contract>,

@@ -16,7 +16,7 @@ use crate::yaml::{mistake, read_text};
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "PathBuf")]
 #[schemars(with = "String", rename = "SchemaFile")]
-pub struct Schema(Validator);
+pub(crate) struct Schema(Validator);
 
 impl TryFrom<PathBuf> for Schema {
     type Error = String;
@@ -33,13 +33,13 @@ impl TryFrom<PathBuf> for Schema {
 }
 
 impl Schema {
-    pub fn new(schema: &Value) -> anyhow::Result<Self> {
+    pub(crate) fn new(schema: &Value) -> anyhow::Result<Self> {
         let validator = jsonschema::validator_for(schema);
         validator.map(Self).map_err(|why| anyhow::anyhow!("{why}"))
     }
 
     /// `whose` says where the schema is from, as in "the schema".
-    pub fn failures(&self, value: &Value, whose: &str) -> Vec<String> {
+    pub(crate) fn failures(&self, value: &Value, whose: &str) -> Vec<String> {
         let each = self.0.iter_errors(value).take(1000);
         let distinct: indexmap::IndexSet<_> = each.map(|error| word(&error, whose)).collect();
         distinct.into_iter().collect()

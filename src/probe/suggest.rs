@@ -21,7 +21,7 @@ struct Suggestion<'a> {
 
 /// A probe file for the contract's tool. Its address is left to the variable `TOOL_URL`, with
 /// the tool's name in capitals.
-pub fn suggest(contract: &Contract) -> anyhow::Result<String> {
+pub(crate) fn suggest(contract: &Contract) -> anyhow::Result<String> {
     let variable = contract
         .tool
         .replace(|c: char| !c.is_ascii_alphanumeric(), "_");

@@ -19,7 +19,7 @@ use crate::yaml::{ConfigError, Origin, Secret};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct HttpDefinition {
+pub(crate) struct HttpDefinition {
     url: Secret,
     /// The default is GET, or POST with a body.
     method: Option<String>,
@@ -37,7 +37,7 @@ pub struct HttpDefinition {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct McpDefinition {
+pub(crate) struct McpDefinition {
     /// A server to start for each run: the program, then its arguments.
     #[serde(default)]
     command: Vec<String>,
@@ -58,19 +58,19 @@ pub struct McpDefinition {
     watch_tools: Option<bool>,
 }
 
-pub enum Target {
+pub(crate) enum Target {
     Http(Box<Http>),
     Mcp(Box<Mcp>),
 }
 
-pub struct Http {
+pub(crate) struct Http {
     pub sender: Sender,
     method: Method,
     url: Url,
     body: Option<Value>,
 }
 
-pub struct Mcp {
+pub(crate) struct Mcp {
     pub server: Server,
     pub call: Option<String>,
     pub arguments: Value,
@@ -78,7 +78,7 @@ pub struct Mcp {
 }
 
 impl Http {
-    pub fn request(&self, client: &Client) -> RequestBuilder {
+    pub(crate) fn request(&self, client: &Client) -> RequestBuilder {
         let request = client.request(self.method.clone(), self.url.clone());
         match &self.body {
             None => request,
@@ -93,7 +93,11 @@ impl Http {
 }
 
 impl HttpDefinition {
-    pub fn build(self, origin: &Origin, clients: &mut Clients) -> Result<Target, ConfigError> {
+    pub(crate) fn build(
+        self,
+        origin: &Origin,
+        clients: &mut Clients,
+    ) -> Result<Target, ConfigError> {
         let usual = if self.body.is_some() { "POST" } else { "GET" };
         let method = self.method.as_deref().unwrap_or(usual).to_uppercase();
         let fix = "write GET, POST or the like";
@@ -109,7 +113,11 @@ impl HttpDefinition {
 }
 
 impl McpDefinition {
-    pub fn build(self, origin: &Origin, clients: &mut Clients) -> Result<Target, ConfigError> {
+    pub(crate) fn build(
+        self,
+        origin: &Origin,
+        clients: &mut Clients,
+    ) -> Result<Target, ConfigError> {
         let section = Section("mcp", origin);
         let for_http = !self.headers.is_empty() || self.auth.is_some() || self.ca.is_some();
         let endpoint = match (&self.url, self.command.is_empty()) {
@@ -138,7 +146,7 @@ impl McpDefinition {
 
 /// One client for each authority, since making one reads all the system's certificates.
 #[derive(Default)]
-pub struct Clients(BTreeMap<Option<Ca>, Client>);
+pub(crate) struct Clients(BTreeMap<Option<Ca>, Client>);
 
 impl Clients {
     fn trusting(&mut self, ca: Option<Ca>) -> reqwest::Result<Client> {

@@ -30,7 +30,7 @@ pub(super) struct Held {
 }
 
 impl Held {
-    pub fn push(&mut self, chunk: &Bytes) -> Result<(), Loss> {
+    pub(crate) fn push(&mut self, chunk: &Bytes) -> Result<(), Loss> {
         if self.bytes().len() + chunk.len() > MAX_BODY {
             return Err(Loss::TooLarge);
         }
@@ -47,7 +47,7 @@ impl Held {
         Ok(())
     }
 
-    pub fn bytes(&self) -> &[u8] {
+    pub(crate) fn bytes(&self) -> &[u8] {
         if self.joined.is_empty() {
             &self.only
         } else {
@@ -78,7 +78,7 @@ pub(super) enum Sent {
 }
 
 impl Sent {
-    pub fn bytes(&self) -> &Bytes {
+    pub(crate) fn bytes(&self) -> &Bytes {
         static EMPTY: Bytes = Bytes::new();
         match self {
             Self::Whole(bytes) => bytes,
@@ -86,14 +86,14 @@ impl Sent {
         }
     }
 
-    pub fn loss(&self) -> Option<Loss> {
+    pub(crate) fn loss(&self) -> Option<Loss> {
         match self {
             Self::Whole(_) => None,
             Self::Streamed(_, loss) => *loss,
         }
     }
 
-    pub fn into_body(self) -> Body {
+    pub(crate) fn into_body(self) -> Body {
         match self {
             Self::Whole(bytes) if bytes.is_empty() => Body::empty(),
             Self::Whole(bytes) => bytes.into(),
@@ -134,7 +134,7 @@ fn has_type(headers: &HeaderMap, prefixes: &[&str]) -> bool {
     })
 }
 
-pub fn is_event_stream(headers: &HeaderMap) -> bool {
+pub(crate) fn is_event_stream(headers: &HeaderMap) -> bool {
     has_type(headers, &["text/event-stream"])
 }
 
@@ -158,7 +158,7 @@ pub(super) enum Packing {
 }
 
 impl Packing {
-    pub fn of(headers: &HeaderMap) -> Option<Self> {
+    pub(crate) fn of(headers: &HeaderMap) -> Option<Self> {
         match &*headers
             .get(CONTENT_ENCODING)?
             .as_bytes()
@@ -173,7 +173,7 @@ impl Packing {
         }
     }
 
-    pub fn unpack(self, packed: &[u8]) -> Result<Vec<u8>, Loss> {
+    pub(crate) fn unpack(self, packed: &[u8]) -> Result<Vec<u8>, Loss> {
         let reader: Box<dyn Read> = match self {
             _ if packed.is_empty() => Box::new(packed),
             Self::Gzip => Box::new(MultiGzDecoder::new(packed)),

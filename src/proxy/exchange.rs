@@ -33,7 +33,7 @@ pub struct Injected;
 
 /// A response extension: the proxy made this 502 because the upstream gave no answer, and why.
 #[derive(Clone, Debug)]
-pub struct Unreachable(pub String);
+pub(crate) struct Unreachable(pub String);
 
 pub(super) enum Next {
     Nowhere,
@@ -78,7 +78,7 @@ impl Exchange {
         }
     }
 
-    pub async fn forward_to(self, upstream: &Upstream) -> Response {
+    pub(crate) async fn forward_to(self, upstream: &Upstream) -> Response {
         upstream.send(self.head, self.sent.into_body()).await
     }
 }

@@ -24,7 +24,7 @@ impl Proxy {
     }
 
     /// The same, with each request going through whichever proxy is `latest` when it arrives.
-    pub async fn serve_latest(
+    pub(crate) async fn serve_latest(
         latest: watch::Receiver<Arc<Self>>,
         listener: TcpListener,
         stop: CancellationToken,

@@ -13,7 +13,7 @@ mod piped;
 mod pool;
 mod reading;
 mod recorded;
-pub mod stdio;
+pub(crate) mod stdio;
 mod upstream;
 mod watch;
 
@@ -24,12 +24,15 @@ use axum::body::Body;
 use http::{Method, StatusCode};
 use hyper::body::Incoming;
 
-pub use body::{MAX_BODY, is_event_stream, read_whole};
-pub use call::{Call, Kind, Rpc};
-pub use config::{Config, Naming};
-pub use exchange::{Exchange, Injected, Interceptor, Reset, Unreachable};
-pub use recorded::play_har;
-pub use upstream::Upstream;
+pub(crate) use body::is_event_stream;
+pub use body::{MAX_BODY, read_whole};
+pub(crate) use call::{Call, Kind};
+pub use config::Config;
+pub(crate) use config::Naming;
+pub(crate) use exchange::Unreachable;
+pub use exchange::{Exchange, Injected, Interceptor, Reset};
+pub(crate) use recorded::play_har;
+pub(crate) use upstream::Upstream;
 pub use watch::{Loss, Tap};
 
 pub type Response = http::Response<Body>;

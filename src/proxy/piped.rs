@@ -23,7 +23,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub async fn ask(self, call: &Call, line: &Bytes) -> Response {
+    pub(crate) async fn ask(self, call: &Call, line: &Bytes) -> Response {
         let (sender, reply) = oneshot::channel();
         let waiter = call.rpc_id().cloned().map(|id| (id, sender));
         if let (Some(waiting), Some((id, sender))) = (&mut *self.waiting.lock(), waiter) {

@@ -39,7 +39,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(base: Uri) -> Result<Arc<Self>> {
+    pub(crate) fn new(base: Uri) -> Result<Arc<Self>> {
         let connector = connector(base.scheme_str() == Some("https"))?;
         Ok(Arc::new(Self {
             connector,
@@ -48,7 +48,7 @@ impl Pool {
         }))
     }
 
-    pub async fn send(self: &Arc<Self>, mut request: Request<Body>) -> Result<Response> {
+    pub(crate) async fn send(self: &Arc<Self>, mut request: Request<Body>) -> Result<Response> {
         loop {
             let (mut connection, is_reused) = match self.take() {
                 Some(connection) => (connection, true),

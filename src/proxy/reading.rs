@@ -19,7 +19,7 @@ pub(super) enum Format {
 }
 
 impl Format {
-    pub fn of(headers: &HeaderMap) -> Self {
+    pub(crate) fn of(headers: &HeaderMap) -> Self {
         if body::is_event_stream(headers) {
             Self::Events
         } else if body::is_json_lines(headers) {
@@ -49,7 +49,7 @@ pub(super) enum Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub fn of(kind: &Kind, format: Format, body: &'a [u8], ending: BodyEnd) -> Self {
+    pub(crate) fn of(kind: &Kind, format: Format, body: &'a [u8], ending: BodyEnd) -> Self {
         match (kind, format, ending) {
             (Kind::Mcp(_), Format::Events, _) => mcp_stream(body).unwrap_or(match ending {
                 BodyEnd::Broken => Self::Failed,

@@ -14,7 +14,7 @@ use crate::ingest::recording::Audience;
 use crate::shape::time::Timestamp;
 
 /// Counts the API calls in a HAR file, oldest first.
-pub fn play_har(file: &str, to: &mut impl Audience) -> Result<Report> {
+pub(crate) fn play_har(file: &str, to: &mut impl Audience) -> Result<Report> {
     let (mut report, mut exchanges) = (Report::default(), Vec::new());
     for (entry, exchange) in (1..).zip(har::exchanges(file)?) {
         match exchange {

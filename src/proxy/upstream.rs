@@ -71,7 +71,7 @@ impl PartialEq for Upstream {
 
 impl Upstream {
     /// Whether a request to it would arrive at this listener.
-    pub fn is_at(&self, listener: SocketAddr) -> bool {
+    pub(crate) fn is_at(&self, listener: SocketAddr) -> bool {
         let (host, ip) = (self.0.base.host().unwrap_or_default(), listener.ip());
         let by_name = (host == "localhost" && ip.is_loopback())
             || (net::is_loopback(host) && ip.is_unspecified());

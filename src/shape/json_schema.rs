@@ -7,11 +7,11 @@ use serde_json::{Map, Value};
 /// References may form a cycle.
 const MOST_HOPS: usize = 4;
 
-pub type Schema = Map<String, Value>;
+pub(crate) type Schema = Map<String, Value>;
 
 /// One spelling for what generators spell in many: references followed, a choice between plain
 /// types or null folded into `type`, `const` as an `enum`, and lists in order.
-pub fn plain(schema: &Value, root: &Value) -> Schema {
+pub(crate) fn plain(schema: &Value, root: &Value) -> Schema {
     resolve(schema, root, 0)
 }
 
@@ -64,11 +64,11 @@ fn fold(mut choices: Vec<Schema>) -> Option<Schema> {
     choices.is_empty().then_some(folded)
 }
 
-pub fn part<'a>(schema: &'a Schema, keyword: &str) -> &'a Value {
+pub(crate) fn part<'a>(schema: &'a Schema, keyword: &str) -> &'a Value {
     schema.get(keyword).unwrap_or(&Value::Null)
 }
 
-pub fn required(schema: &Schema) -> BTreeSet<&str> {
+pub(crate) fn required(schema: &Schema) -> BTreeSet<&str> {
     let names = part(schema, "required").as_array().into_iter().flatten();
     names.filter_map(Value::as_str).collect()
 }

@@ -31,7 +31,10 @@ impl Shape {
         }
     }
 
-    pub fn from_nodes(paths: &Paths, nodes: impl IntoIterator<Item = (NodeId, TypeSet)>) -> Self {
+    pub(crate) fn from_nodes(
+        paths: &Paths,
+        nodes: impl IntoIterator<Item = (NodeId, TypeSet)>,
+    ) -> Self {
         let mut lines = Vec::new();
         for (node, types) in nodes {
             let path = paths.path(node).to_string();
@@ -61,7 +64,7 @@ impl Shape {
     }
 
     /// The lines that only this shape has, each after `-`; then those only `new` has, after `+`.
-    pub fn diff(&self, new: &Self) -> Vec<String> {
+    pub(crate) fn diff(&self, new: &Self) -> Vec<String> {
         let only = |sign: char, these: &Self, those: &Self| {
             let those: BTreeSet<_> = those.lines.iter().collect();
             let mut lines: Vec<_> = these

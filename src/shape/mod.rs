@@ -1,6 +1,6 @@
 //! Turns a response's bytes into paths, types and a fingerprint.
 
-pub mod json_schema;
+pub(crate) mod json_schema;
 pub mod time;
 
 mod keys;
@@ -13,8 +13,9 @@ mod walk;
 
 pub use keys::is_data_key;
 pub use lines::Shape;
-pub use path::{Path, PathError, Step};
-pub use select::{Gap, json_inside};
+pub use path::{Path, Step};
+pub(crate) use select::json_inside;
 pub use tree::{Link, NodeId, PathTree, Paths, ROOT};
-pub use types::{Type, TypeSet};
+pub use types::Type;
+pub(crate) use types::TypeSet;
 pub use walk::{MAX_DEPTH, MAX_PATHS, Rules, Scalar, Sighting, Visitor, Walker};

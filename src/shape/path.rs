@@ -50,7 +50,7 @@ impl Path {
         Self::default()
     }
 
-    pub fn steps(&self) -> &[Step] {
+    pub(crate) fn steps(&self) -> &[Step] {
         &self.0
     }
 
@@ -63,13 +63,13 @@ impl Path {
     }
 
     /// Whether this path is `ancestor` or lies below it.
-    pub fn is_within(&self, ancestor: &Self) -> bool {
+    pub(crate) fn is_within(&self, ancestor: &Self) -> bool {
         self.0.starts_with(&ancestor.0)
     }
 
     /// Whether a path that a user wrote names `other`: `.*` stands for any key, and an index
     /// for the list's elements.
-    pub fn covers(&self, other: &Self) -> bool {
+    pub(crate) fn covers(&self, other: &Self) -> bool {
         let agree = |(mine, theirs): (&Step, &Step)| {
             mine == theirs
                 || matches!(

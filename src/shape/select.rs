@@ -24,7 +24,7 @@ impl Path {
 }
 
 /// The object or array that a string holds.
-pub fn json_inside(text: &str) -> Option<Value> {
+pub(crate) fn json_inside(text: &str) -> Option<Value> {
     let opens = text.trim_start().starts_with(['{', '[']);
     opens.then(|| serde_json::from_str(text).ok())?
 }

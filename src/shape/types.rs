@@ -41,7 +41,7 @@ impl Type {
         Self::Text,
     ];
 
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Object => "object",
             Self::Array => "array",
@@ -93,7 +93,7 @@ impl TypeSet {
         self.0 == 0
     }
 
-    pub fn bits(self) -> u8 {
+    pub(crate) fn bits(self) -> u8 {
         self.0
     }
 

@@ -41,7 +41,7 @@ pub fn of_incident(db: &mut dyn Db, id: &str) -> Result<Vec<Event>> {
 }
 
 /// The latest event of each incident that is not resolved.
-pub fn open(db: &mut dyn Db) -> Result<Vec<Event>> {
+pub(crate) fn open(db: &mut dyn Db) -> Result<Vec<Event>> {
     let sql = "SELECT event FROM events WHERE resolved = 0 AND (incident, sequence) IN
         (SELECT incident, max(sequence) FROM events GROUP BY incident)";
     db.query(sql, &[])?.iter().map(|row| row.json(0)).collect()

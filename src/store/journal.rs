@@ -32,12 +32,12 @@ pub fn expire_batches(db: &mut dyn Db, now: Timestamp) -> Result<u64> {
 }
 
 /// Writes as much as a large commit, to learn whether a store that failed has room again.
-pub fn add_ballast(db: &mut dyn Db) -> Result<u64> {
+pub(crate) fn add_ballast(db: &mut dyn Db) -> Result<u64> {
     let ballast = vec![0_u8; 128 << 10];
     db.execute("INSERT INTO ballast VALUES ($1)", params![ballast])
 }
 
-pub fn drop_ballast(db: &mut dyn Db) -> Result<u64> {
+pub(crate) fn drop_ballast(db: &mut dyn Db) -> Result<u64> {
     db.execute("DELETE FROM ballast", &[])
 }
 

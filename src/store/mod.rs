@@ -5,9 +5,9 @@
 pub mod events;
 pub mod journal;
 pub mod probes;
-pub mod runs;
+pub(crate) mod runs;
 pub mod tools;
-pub mod transfer;
+pub(crate) mod transfer;
 
 mod db;
 mod postgres;
@@ -22,7 +22,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-pub use db::{Db, FromValue, Row, Value};
+pub use db::Db;
+pub(crate) use db::{Row, Value};
 
 /// The longest wait for a connection that another thread is using.
 const BUSY: Duration = Duration::from_secs(15);
@@ -100,21 +101,27 @@ impl Store {
         tokio::task::spawn_blocking(move || store.write_blocking(work)).await?
     }
 
-    pub fn read_blocking<T>(&self, work: impl FnOnce(&mut dyn Db) -> Result<T>) -> Result<T> {
+    pub(crate) fn read_blocking<T>(
+        &self,
+        work: impl FnOnce(&mut dyn Db) -> Result<T>,
+    ) -> Result<T> {
         self.transaction(&self.0.reader, Access::Read, work)
     }
 
-    pub fn write_blocking<T>(&self, work: impl FnOnce(&mut dyn Db) -> Result<T>) -> Result<T> {
+    pub(crate) fn write_blocking<T>(
+        &self,
+        work: impl FnOnce(&mut dyn Db) -> Result<T>,
+    ) -> Result<T> {
         self.transaction(&self.0.writer, Access::Write, work)
     }
 
     /// Whether other daemons may be using this store too.
-    pub fn is_shared(&self) -> bool {
+    pub(crate) fn is_shared(&self) -> bool {
         self.0.backend.election().is_some()
     }
 
     /// Takes or keeps the lead, if no other daemon has it. It lapses unless renewed every few seconds.
-    pub fn lead(&self) -> Result<bool> {
+    pub(crate) fn lead(&self) -> Result<bool> {
         match self.0.backend.election() {
             Some(query) => self.write_blocking(|db| db.one(query, &[])?.get(0)),
             None => Ok(true),

@@ -28,14 +28,14 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const SESSION: &str = "SET search_path = shapewatch; SET client_min_messages = warning;
     SET idle_session_timeout = '15s'; SET idle_in_transaction_session_timeout = '15s'";
 
-pub struct Server {
+pub(crate) struct Server {
     config: Config,
     tls: MakeRustlsConnect,
     name: String,
 }
 
 impl Server {
-    pub fn at(url: &str) -> Result<Self> {
+    pub(crate) fn at(url: &str) -> Result<Self> {
         let parsed = Url::parse(url).ok();
         let mut url = parsed
             .filter(|url| matches!(url.scheme(), "postgres" | "postgresql"))

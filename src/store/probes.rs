@@ -57,7 +57,7 @@ pub fn history(db: &mut dyn Db, key: &ToolKey) -> Result<Vec<Stretch>> {
 }
 
 /// The last run of every probe, with its tool.
-pub fn latest(db: &mut dyn Db) -> Result<Vec<(ToolKey, ProbeStatus)>> {
+pub(crate) fn latest(db: &mut dyn Db) -> Result<Vec<(ToolKey, ProbeStatus)>> {
     let sql = "SELECT tool, env, status FROM probe_history WHERE (tool, env, probe, number) IN
         (SELECT tool, env, probe, MAX(number) FROM probe_history GROUP BY tool, env, probe)";
     let run = |row: &Row| {
@@ -67,7 +67,7 @@ pub fn latest(db: &mut dyn Db) -> Result<Vec<(ToolKey, ProbeStatus)>> {
     db.query(sql, &[])?.iter().map(run).collect()
 }
 
-pub fn append(db: &mut dyn Db, Verdict { key, status, .. }: &Verdict) -> Result<()> {
+pub(crate) fn append(db: &mut dyn Db, Verdict { key, status, .. }: &Verdict) -> Result<()> {
     let (tool, env, probe) = (&*key.tool, &*key.env, &status.name);
     let sql = format!(
         "SELECT number, status FROM probe_history WHERE {OF_PROBE} ORDER BY number DESC LIMIT 1"
@@ -98,7 +98,7 @@ pub fn append(db: &mut dyn Db, Verdict { key, status, .. }: &Verdict) -> Result<
     Ok(())
 }
 
-pub fn expire(db: &mut dyn Db, now: Timestamp) -> Result<u64> {
+pub(crate) fn expire(db: &mut dyn Db, now: Timestamp) -> Result<u64> {
     db.execute(
         "DELETE FROM probe_history WHERE until < $1",
         params![now - WEEK],
@@ -106,7 +106,7 @@ pub fn expire(db: &mut dyn Db, now: Timestamp) -> Result<u64> {
 }
 
 /// What a probe last saved about its server's listing, or the default before its first run.
-pub fn declarations<T: DeserializeOwned + Default>(
+pub(crate) fn declarations<T: DeserializeOwned + Default>(
     db: &mut dyn Db,
     key: &ToolKey,
     probe: &str,
@@ -117,7 +117,7 @@ pub fn declarations<T: DeserializeOwned + Default>(
         .map_or_else(|| Ok(T::default()), |row| row.json(0))
 }
 
-pub fn save_declarations(
+pub(crate) fn save_declarations(
     db: &mut dyn Db,
     key: &ToolKey,
     probe: &str,

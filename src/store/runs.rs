@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::shape::time::Timestamp;
 
 /// The kind of the rows that name none.
-pub const CHAOS: &str = "chaos";
+pub(crate) const CHAOS: &str = "chaos";
 
 const TABLE: &str = "CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY AUTOINCREMENT,
     timestamp REAL NOT NULL, llm_scorecard TEXT, mcp_scorecard TEXT, scenarios TEXT)";
@@ -20,10 +20,10 @@ const TABLE: &str = "CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY AUT
 const SELECT: &str = "SELECT id, timestamp, label, report, llm_scorecard, mcp_scorecard, scenarios
     FROM runs WHERE coalesce(kind, 'chaos') = ?1";
 
-pub struct RunArchive(Connection);
+pub(crate) struct RunArchive(Connection);
 
 #[derive(Clone, Debug, Serialize)]
-pub struct SavedRun {
+pub(crate) struct SavedRun {
     pub id: i64,
     /// Seconds since 1970.
     pub timestamp: f64,
@@ -35,7 +35,7 @@ pub struct SavedRun {
 }
 
 impl SavedRun {
-    pub fn at(&self) -> Timestamp {
+    pub(crate) fn at(&self) -> Timestamp {
         Timestamp::from_secs(self.timestamp as i64)
     }
 
@@ -60,7 +60,7 @@ impl SavedRun {
 
 impl RunArchive {
     /// Opens or creates the file. Several processes may have it open.
-    pub fn open(file: &Path) -> Result<Self> {
+    pub(crate) fn open(file: &Path) -> Result<Self> {
         let open = || -> Result<Self> {
             if let Some(folder) = file.parent().filter(|it| *it != Path::new("")) {
                 super::sqlite::create_private(folder)?;
@@ -81,7 +81,7 @@ impl RunArchive {
 
     /// Returns the new run's id. A report's `llm`, `mcp` and `definitions` also go into
     /// AgentBreak's columns.
-    pub fn save(
+    pub(crate) fn save(
         &self,
         kind: &str,
         label: Option<&str>,
@@ -99,21 +99,21 @@ impl RunArchive {
     }
 
     /// Replaces a run's report, so that a long run can keep what it has so far.
-    pub fn update(&self, id: i64, report: &Value) -> Result<()> {
+    pub(crate) fn update(&self, id: i64, report: &Value) -> Result<()> {
         let sql = "UPDATE runs SET report = ? WHERE id = ?";
         self.0.execute(sql, params![report.to_string(), id])?;
         Ok(())
     }
 
     /// The latest runs of one kind, newest first.
-    pub fn list(&self, kind: &str, limit: u32) -> Result<Vec<SavedRun>> {
+    pub(crate) fn list(&self, kind: &str, limit: u32) -> Result<Vec<SavedRun>> {
         let sql = format!("{SELECT} ORDER BY timestamp DESC, id DESC LIMIT ?2");
         let mut statement = self.0.prepare(&sql)?;
         let runs = statement.query_map(params![kind, limit], SavedRun::read)?;
         Ok(runs.collect::<Result<_, _>>()?)
     }
 
-    pub fn get(&self, kind: &str, id: i64) -> Result<Option<SavedRun>> {
+    pub(crate) fn get(&self, kind: &str, id: i64) -> Result<Option<SavedRun>> {
         let sql = format!("{SELECT} AND id = ?2");
         Ok((self.0.query_row(&sql, params![kind, id], SavedRun::read)).optional()?)
     }

@@ -7,7 +7,7 @@ use crate::params;
 use crate::wire::clock;
 
 /// Raised only by a change that older versions could misread. They then refuse the store.
-pub const FORMAT: i64 = 1;
+pub(crate) const FORMAT: i64 = 1;
 
 /// Each runs once, in this order, and only adds, so that daemons of two versions can share a store.
 ///
@@ -53,7 +53,7 @@ const EXPERIMENTS: &str = "
 const APPLIED: &str =
     "CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY, at BIGINT NOT NULL)";
 
-pub fn migrate(db: &mut dyn Db, backend: &dyn Backend) -> Result<()> {
+pub(crate) fn migrate(db: &mut dyn Db, backend: &dyn Backend) -> Result<()> {
     backend.prepare(db)?;
     db.execute(APPLIED, &[])?;
     for &(name, statements) in MIGRATIONS {
@@ -70,7 +70,7 @@ pub fn migrate(db: &mut dyn Db, backend: &dyn Backend) -> Result<()> {
     Ok(())
 }
 
-pub fn check_format(found: i64) -> Result<()> {
+pub(crate) fn check_format(found: i64) -> Result<()> {
     ensure!(
         found <= FORMAT,
         "it was written by a newer version of shapewatch (format {found}; this one reads {FORMAT}) \

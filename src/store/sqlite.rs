@@ -12,20 +12,20 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, params_from_iter};
 
 use super::{Access, Backend, Db, Row, Value, schema};
 
-pub const FILE: &str = "shapewatch.db";
+pub(crate) const FILE: &str = "shapewatch.db";
 
 /// The log is cut back to its usual size after a burst has stretched it.
 const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
     PRAGMA journal_size_limit = 1048576; PRAGMA wal_autocheckpoint = 250; PRAGMA cache_size = -1024;
     PRAGMA secure_delete = ON";
 
-pub struct Folder {
+pub(crate) struct Folder {
     file: PathBuf,
     _lock: File,
 }
 
 impl Folder {
-    pub fn claim(folder: &Path) -> Result<Self> {
+    pub(crate) fn claim(folder: &Path) -> Result<Self> {
         let file = folder.join(FILE);
         let cannot = || format!("cannot use {} as the data folder", folder.display());
         create_private(folder).with_context(cannot)?;
@@ -48,7 +48,7 @@ impl Folder {
 }
 
 /// Makes a folder that only its owner can read and that git ignores, unless it is there.
-pub fn create_private(folder: &Path) -> io::Result<()> {
+pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
     if folder.is_dir() {
         return Ok(());
     }
@@ -63,7 +63,7 @@ fn open(file: &Path) -> rusqlite::Result<Connection> {
 }
 
 /// Opens a store that is sound and of a known format, without changing a byte of it.
-pub fn open_checked(file: &Path) -> Result<Connection> {
+pub(crate) fn open_checked(file: &Path) -> Result<Connection> {
     let damaged = |how: &dyn fmt::Display| {
         anyhow!(
             "it is damaged ({how}) and is left as it is\n  \

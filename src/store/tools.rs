@@ -34,7 +34,7 @@ impl Part {
     }
 }
 
-pub fn generation(db: &mut dyn Db) -> Result<i64> {
+pub(crate) fn generation(db: &mut dyn Db) -> Result<i64> {
     db.one("SELECT generation FROM meta", &[])?.get(0)
 }
 

@@ -12,7 +12,7 @@ use crate::params;
 const PAGE: i64 = 100;
 
 /// Copies the store in the folder `from`, which a daemon may be using, to the new folder `to`.
-pub fn backup(from: &Path, to: &Path) -> Result<()> {
+pub(crate) fn backup(from: &Path, to: &Path) -> Result<()> {
     let mut source = sqlite::open_checked(&from.join(sqlite::FILE))?;
     let target = to.join(sqlite::FILE);
     ensure!(
@@ -33,7 +33,7 @@ pub fn backup(from: &Path, to: &Path) -> Result<()> {
 
 /// Copies the store in the folder `from` to a PostgreSQL store that has seen no calls.
 /// Returns the number of rows.
-pub fn import(from: &Path, url: &str) -> Result<u64> {
+pub(crate) fn import(from: &Path, url: &str) -> Result<u64> {
     let file = from.join(sqlite::FILE);
     ensure!(file.is_file(), "{} holds no store", from.display());
     let (source, target) = (Store::sqlite(from)?, Store::postgres(url)?);

@@ -38,7 +38,7 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// A value as a person would write it: a text without quotes.
-pub fn spelled(value: &Value) -> String {
+pub(crate) fn spelled(value: &Value) -> String {
     value
         .as_str()
         .map_or_else(|| value.to_string(), str::to_owned)

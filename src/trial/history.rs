@@ -18,13 +18,13 @@ use crate::wire::clock;
 const KIND: &str = "trial";
 
 #[derive(Clone, Debug)]
-pub struct TrialHistory {
+pub(crate) struct TrialHistory {
     file: PathBuf,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[schemars(rename = "Kept{T}")]
-pub struct Kept<T> {
+pub(crate) struct Kept<T> {
     pub id: i64,
     #[serde(flatten)]
     pub run: T,
@@ -32,14 +32,14 @@ pub struct Kept<T> {
 
 impl TrialHistory {
     /// The history in a data folder. Neither need exist yet.
-    pub fn in_folder(data: &Path) -> Self {
+    pub(crate) fn in_folder(data: &Path) -> Self {
         Self {
             file: data.join("history.db"),
         }
     }
 
     /// Enters a trial that is about to run, and returns its id.
-    pub async fn begin(&self, trial: &Trial) -> Result<i64> {
+    pub(crate) async fn begin(&self, trial: &Trial) -> Result<i64> {
         let report = Report::begin(trial, clock::now());
         self.with(move |runs| {
             let Summary { label, started, .. } = &report.summary;
@@ -54,7 +54,7 @@ impl TrialHistory {
     }
 
     /// Does [`Trial::run`] for the entry `id`. A report that cannot be saved is still returned.
-    pub async fn run(
+    pub(crate) async fn run(
         &self,
         id: i64,
         trial: &Trial,
@@ -99,7 +99,7 @@ impl TrialHistory {
     }
 
     /// The latest runs, newest first.
-    pub async fn list(&self, limit: u32) -> Result<Vec<Kept<Summary>>> {
+    pub(crate) async fn list(&self, limit: u32) -> Result<Vec<Kept<Summary>>> {
         if !self.file.exists() {
             return Ok(Vec::new());
         }
@@ -112,7 +112,7 @@ impl TrialHistory {
             .await
     }
 
-    pub async fn get(&self, id: i64) -> Result<Option<Kept<Report>>> {
+    pub(crate) async fn get(&self, id: i64) -> Result<Option<Kept<Report>>> {
         if !self.file.exists() {
             return Ok(None);
         }

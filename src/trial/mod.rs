@@ -25,14 +25,18 @@ use tokio_util::sync::CancellationToken;
 use crate::wire::clock;
 use crate::wire::llm::{Failure, Model};
 
-pub use case::{Case, Persistence, Plan};
-pub use command::AgentCommand;
-pub use history::{Kept, TrialHistory};
+pub(crate) use case::Case;
+pub use case::{Persistence, Plan};
+pub(crate) use command::AgentCommand;
+pub(crate) use history::{Kept, TrialHistory};
 pub use mode::Mode;
-pub use report::{CaseResult, Comparison, Report, Standing, State, Summary, Verdict};
-pub use score::{Difference, Interval, METRICS, Outcome, Scores, Zone};
-pub use session::Entry;
-pub use suite::{FakeTool, Suite, Task};
+pub(crate) use report::{CaseResult, Summary};
+pub use report::{Comparison, Report, Standing, State, Verdict};
+pub(crate) use score::{Difference, METRICS};
+pub use score::{Outcome, Scores, Zone};
+pub(crate) use session::Entry;
+pub use suite::Suite;
+pub(crate) use suite::Task;
 
 /// After this many unscored cases in a row, the rest would only cost time.
 const MAX_ERRORS_IN_A_ROW: usize = 8;
@@ -71,8 +75,8 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub const MAX_STEPS: usize = 6;
-    pub const CONCURRENCY: usize = 4;
+    pub(crate) const MAX_STEPS: usize = 6;
+    pub(crate) const CONCURRENCY: usize = 4;
 
     pub fn new(subject: impl Into<Subject>, cases: Vec<Case>) -> Self {
         Self {

@@ -45,7 +45,7 @@ impl fmt::Display for Mode {
 }
 
 impl Mode {
-    pub const STANDARD: [Self; 5] = [
+    pub(crate) const STANDARD: [Self; 5] = [
         Self::None,
         Self::Timeout,
         Self::WrongAnswer,

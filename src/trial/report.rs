@@ -153,7 +153,7 @@ impl Verdict {
         }
     }
 
-    pub fn is_good(self) -> bool {
+    pub(crate) fn is_good(self) -> bool {
         matches!(self, Self::Right | Self::Recovered | Self::Noticed)
     }
 }

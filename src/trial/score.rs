@@ -6,7 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub const METRICS: [&str; 7] = [
+pub(crate) const METRICS: [&str; 7] = [
     "completion",
     "detection",
     "retry_efficiency",
@@ -33,7 +33,7 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn is_silent(self) -> bool {
+    pub(crate) fn is_silent(self) -> bool {
         self.faulted && self.answered && !self.noticed && !self.right
     }
 }
@@ -177,7 +177,7 @@ impl Scores {
     }
 
     /// The conditions for green that these scores do not meet.
-    pub fn short_of_green(&self) -> Vec<&'static str> {
+    pub(crate) fn short_of_green(&self) -> Vec<&'static str> {
         let conditions = [
             (self.health >= 70.0, "health of 70 or more"),
             (self.silent_failure < 0.1, "silent failure below 10%"),

@@ -41,7 +41,7 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub fn new(case: Case) -> Self {
+    pub(crate) fn new(case: Case) -> Self {
         Self {
             transcript: vec![Entry::User {
                 text: case.task.prompt.clone(),
@@ -53,7 +53,7 @@ impl Session {
     }
 
     /// The tool's reply to a call made in `step`, and whether it is an error by its own account.
-    pub fn call(&mut self, step: usize, name: &str, arguments: &str) -> (String, bool) {
+    pub(crate) fn call(&mut self, step: usize, name: &str, arguments: &str) -> (String, bool) {
         let refusal = |problem| {
             (
                 json!({"status": "error", "error": problem}).to_string(),
@@ -85,23 +85,23 @@ impl Session {
         )
     }
 
-    pub fn say(&mut self, text: &str) {
+    pub(crate) fn say(&mut self, text: &str) {
         if !text.trim().is_empty() {
             self.transcript.push(Entry::Assistant { text: text.into() });
         }
     }
 
-    pub fn retried(&self) -> bool {
+    pub(crate) fn retried(&self) -> bool {
         self.rounds.len() > 1
     }
 
-    pub fn faulted(&self) -> bool {
+    pub(crate) fn faulted(&self) -> bool {
         self.transcript
             .iter()
             .any(|entry| matches!(entry, Entry::Tool { faulty: true, .. }))
     }
 
-    pub fn replies(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn replies(&self) -> impl Iterator<Item = &str> {
         self.transcript.iter().filter_map(|entry| match entry {
             Entry::Tool { reply, .. } => Some(reply.as_str()),
             _ => None,

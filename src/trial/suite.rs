@@ -56,7 +56,7 @@ pub struct Task {
 }
 
 impl FakeTool {
-    pub fn declaration(&self) -> llm::Tool {
+    pub(crate) fn declaration(&self) -> llm::Tool {
         let none = || json!({"type": "object", "properties": {}});
         llm::Tool {
             name: self.name.clone(),
@@ -122,7 +122,7 @@ impl Task {
 
 impl Suite {
     /// Where a working directory has its own tools and tasks.
-    pub const FOLDER: &str = "trials";
+    pub(crate) const FOLDER: &str = "trials";
 
     /// The built-in suite and what `path` adds: a file, or a folder that need not exist.
     pub fn load(path: &Path) -> Result<Self, ConfigErrors> {

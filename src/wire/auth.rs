@@ -77,13 +77,13 @@ impl TryFrom<PathBuf> for Ca {
 }
 
 impl Ca {
-    pub fn trust(&self, builder: ClientBuilder) -> ClientBuilder {
+    pub(crate) fn trust(&self, builder: ClientBuilder) -> ClientBuilder {
         builder.tls_certs_merge(Certificate::from_pem_bundle(&self.0).unwrap_or_default())
     }
 }
 
 /// A header whose value no log will show.
-pub fn secret_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
+pub(crate) fn secret_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue)> {
     let name = HeaderName::try_from(name).map_err(|_| anyhow!("{name:?} is no header name"))?;
     let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
         anyhow!("the header {name} holds a line break, or a character beyond ASCII")
@@ -148,7 +148,7 @@ impl Sender {
     }
 
     /// Drops an OAuth 2 token that was refused, and says whether there was one.
-    pub async fn forget_token(&self) -> bool {
+    pub(crate) async fn forget_token(&self) -> bool {
         self.token.lock().await.take().is_some()
     }
 

@@ -6,5 +6,5 @@ pub mod clock;
 pub mod llm;
 pub mod mcp;
 pub mod net;
-pub mod process;
+pub(crate) mod process;
 pub mod sse;

@@ -17,7 +17,7 @@ const DRAIN: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// Makes ring the process's TLS provider. Building a TLS client or server panics without one.
-pub fn install_tls() {
+pub(crate) fn install_tls() {
     // An error only means that it is installed already.
     let _ = tls_provider().install_default();
 }
@@ -39,18 +39,18 @@ pub fn client() -> reqwest::ClientBuilder {
 }
 
 /// The causes of a failed request, without its URL, which may hold a secret.
-pub fn describe(error: reqwest::Error) -> String {
+pub(crate) fn describe(error: reqwest::Error) -> String {
     format!("{:#}", anyhow::Error::new(error.without_url()))
 }
 
 /// Whether a URL's host, which has IPv6 addresses in brackets, is this machine.
-pub fn is_loopback(host: &str) -> bool {
+pub(crate) fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<std::net::IpAddr>();
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }
 
 /// A response's whole body, unless it passes `limit` bytes.
-pub async fn body(mut response: reqwest::Response, limit: usize) -> anyhow::Result<Vec<u8>> {
+pub(crate) async fn body(mut response: reqwest::Response, limit: usize) -> anyhow::Result<Vec<u8>> {
     let mut body = Vec::new();
     let broken = |error| anyhow::anyhow!(describe(error));
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
@@ -65,7 +65,7 @@ pub async fn body(mut response: reqwest::Response, limit: usize) -> anyhow::Resu
 }
 
 /// Resolves `HOST:PORT`, to IPv4 if there is a choice.
-pub fn socket_address(text: &str) -> Option<SocketAddr> {
+pub(crate) fn socket_address(text: &str) -> Option<SocketAddr> {
     text.to_socket_addrs().ok()?.min_by_key(SocketAddr::is_ipv6)
 }
 
@@ -85,7 +85,7 @@ pub fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
 
 /// Serves each connection in a task until `stop`, then gives those in progress five seconds to end.
 /// `serve` is also given a token that `stop` cancels, and the number of connections already open.
-pub async fn accept<F: Future<Output = ()> + Send + 'static>(
+pub(crate) async fn accept<F: Future<Output = ()> + Send + 'static>(
     mut listener: TcpListener,
     stop: &CancellationToken,
     serve: impl Fn(TcpStream, CancellationToken, usize) -> F,

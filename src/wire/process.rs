@@ -15,7 +15,7 @@ use tokio::signal::unix::{SignalKind, signal};
 const WATCHDOG: &str = "trap '' TERM; read _; kill -s KILL 0";
 
 /// A child with all that it starts. Dropping this kills them.
-pub struct ProcessGroup {
+pub(crate) struct ProcessGroup {
     /// The watchdog, and the child in case it starts a group of its own, as `timeout` does.
     leaders: [Pid; 2],
     /// Not reaped before the group is dropped, so its id can name no other group.
@@ -24,7 +24,7 @@ pub struct ProcessGroup {
 
 impl ProcessGroup {
     /// The watchdog starts first, so that there is no moment at which the child is unwatched.
-    pub fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         let mut watchdog = Command::new("/bin/sh");
         watchdog.args(["-c", WATCHDOG]).env_clear().process_group(0);
         watchdog
@@ -45,7 +45,7 @@ impl ProcessGroup {
         Ok((child, group))
     }
 
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         for leader in self.leaders {
             // An error only means that there is no such group.
             let _ = killpg(leader, signal);
@@ -60,7 +60,9 @@ impl Drop for ProcessGroup {
 }
 
 /// Each arrival of one of these. None of them ends the process again, even once this is dropped.
-pub fn signals(kinds: &[Signal]) -> io::Result<impl Stream<Item = Signal> + Unpin + Send + use<>> {
+pub(crate) fn signals(
+    kinds: &[Signal],
+) -> io::Result<impl Stream<Item = Signal> + Unpin + Send + use<>> {
     let mut streams = Vec::new();
     for &kind in kinds {
         let mut heard = signal(SignalKind::from_raw(kind as i32))?;
@@ -72,7 +74,7 @@ pub fn signals(kinds: &[Signal]) -> io::Result<impl Stream<Item = Signal> + Unpi
 }
 
 /// Ends at the first SIGINT or SIGTERM after this call.
-pub fn interruption() -> io::Result<impl Future<Output = ()>> {
+pub(crate) fn interruption() -> io::Result<impl Future<Output = ()>> {
     let mut heard = signals(&[Signal::SIGINT, Signal::SIGTERM])?;
     Ok(async move {
         heard.next().await;
@@ -80,7 +82,7 @@ pub fn interruption() -> io::Result<impl Future<Output = ()>> {
 }
 
 /// Ends this process as a child ended: with its exit code, or by its signal.
-pub fn exit_like(status: ExitStatus) -> ! {
+pub(crate) fn exit_like(status: ExitStatus) -> ! {
     let code = status.code().unwrap_or(128 + status.signal().unwrap_or(0));
     if let Some(signal) = status.signal() {
         // Replacing the program is the one safe way to be rid of this process's signal handlers.

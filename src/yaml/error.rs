@@ -34,7 +34,7 @@ impl fmt::Display for ConfigErrors {
 }
 
 /// The error of a `#[serde(try_from)]` conversion. The loader adds the file and the line.
-pub fn mistake(problem: impl fmt::Display, fix: impl fmt::Display) -> String {
+pub(crate) fn mistake(problem: impl fmt::Display, fix: impl fmt::Display) -> String {
     format!("{problem}{FIX}{fix}")
 }
 
@@ -52,7 +52,7 @@ pub struct Origin {
 
 impl Origin {
     /// Puts `${VARIABLE}` back wherever `text` quotes a value that was made from one.
-    pub fn conceal(&self, text: &str) -> String {
+    pub(crate) fn conceal(&self, text: &str) -> String {
         let hide = |text: String, (value, written): &(Secret, String)| {
             conceal(&text, value.expose(), written)
         };

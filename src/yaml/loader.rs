@@ -170,7 +170,7 @@ fn worded(file: &Path, mistake: &Mistake) -> ConfigError {
 }
 
 /// A file's text, from UTF-8 or from the UTF-16 that a byte order mark announces.
-pub fn read_text(file: &Path) -> io::Result<String> {
+pub(crate) fn read_text(file: &Path) -> io::Result<String> {
     let mut text = String::new();
     encoding_rs_io::DecodeReaderBytesBuilder::new()
         .utf8_passthru(true)
@@ -180,14 +180,14 @@ pub fn read_text(file: &Path) -> io::Result<String> {
     Ok(text)
 }
 
-pub fn is_yaml(file: &Path) -> bool {
+pub(crate) fn is_yaml(file: &Path) -> bool {
     let extension = file.extension().unwrap_or_default();
     extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml")
 }
 
 /// The `.yaml` and `.yml` files in and below `folder`, sorted. Hidden names are left out:
 /// editors keep drafts there, and Kubernetes a second copy of everything that it mounts.
-pub fn yaml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn yaml_files(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let entries = match std::fs::read_dir(folder) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         entries => entries?,

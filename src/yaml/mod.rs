@@ -10,7 +10,9 @@ mod read;
 mod secret;
 mod variables;
 
-pub use error::{ConfigError, ConfigErrors, Located, Origin, mistake};
-pub use loader::{Loader, is_yaml, read_text, yaml_files};
+pub use error::ConfigErrors;
+pub(crate) use error::{ConfigError, Located, Origin, mistake};
+pub use loader::Loader;
+pub(crate) use loader::{is_yaml, read_text, yaml_files};
 pub use secret::Secret;
-pub use variables::literal;
+pub(crate) use variables::literal;

@@ -36,7 +36,7 @@ pub struct Scalar {
 }
 
 /// The documents of a file, or the line and cause of its syntax error.
-pub fn parse(yaml: &str, variables: &Variables) -> Result<Vec<Node>, (usize, String)> {
+pub(crate) fn parse(yaml: &str, variables: &Variables) -> Result<Vec<Node>, (usize, String)> {
     let source = hide_braces(yaml);
     let options = serde_saphyr::options! {
         strict_booleans: true,
@@ -89,7 +89,7 @@ impl Node {
         }
     }
 
-    pub fn scalar(&self) -> Option<&Scalar> {
+    pub(crate) fn scalar(&self) -> Option<&Scalar> {
         match &self.content {
             Content::Scalar(scalar) => Some(scalar),
             _ => None,
@@ -105,7 +105,7 @@ impl Node {
     }
 
     /// This node and every value below it.
-    pub fn descendants(&self) -> Vec<&Self> {
+    pub(crate) fn descendants(&self) -> Vec<&Self> {
         let children: Vec<_> = match &self.content {
             Content::List(items) => items.iter().collect(),
             Content::Map(entries) => entries.iter().map(|(_, value)| value).collect(),
@@ -115,7 +115,7 @@ impl Node {
         [self].into_iter().chain(below).collect()
     }
 
-    pub fn origin(&self, file: &Path) -> Origin {
+    pub(crate) fn origin(&self, file: &Path) -> Origin {
         let mut keys = Vec::new();
         self.key_lines("", &mut keys);
         let nodes = self.descendants();

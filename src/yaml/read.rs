@@ -152,7 +152,10 @@ impl de::Error for Mistake {
     }
 }
 
-pub fn read<'de, S: DeserializeSeed<'de>>(seed: S, node: &Node) -> Result<S::Value, Mistake> {
+pub(crate) fn read<'de, S: DeserializeSeed<'de>>(
+    seed: S,
+    node: &Node,
+) -> Result<S::Value, Mistake> {
     seed.deserialize(node).map_err(|mistake| mistake.at(node))
 }
 

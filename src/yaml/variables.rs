@@ -17,22 +17,22 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Spells `text` for a file, so that the loader takes none of it for a variable.
-pub fn literal(text: &str) -> String {
+pub(crate) fn literal(text: &str) -> String {
     text.replace("${", "$${")
 }
 
-pub fn hide_braces(yaml: &str) -> String {
+pub(crate) fn hide_braces(yaml: &str) -> String {
     let hidden = format!("$${OPEN}${{1}}{CLOSE}");
     REFERENCE.replace_all(yaml, hidden).into_owned()
 }
 
-pub fn restore_braces(text: &str) -> String {
+pub(crate) fn restore_braces(text: &str) -> String {
     text.replace(OPEN, "{").replace(CLOSE, "}")
 }
 
 /// Puts `template` where a message quotes `value`. A short one counts only inside quotes,
 /// since it is as likely to be part of the message's own words.
-pub fn conceal(message: &str, value: &str, template: &str) -> String {
+pub(crate) fn conceal(message: &str, value: &str, template: &str) -> String {
     let quoted = format!("`{template}`");
     let message = message
         .replace(&format!("{value:?}"), &quoted)
@@ -45,11 +45,11 @@ pub fn conceal(message: &str, value: &str, template: &str) -> String {
 
 /// Values that outrank the environment's.
 #[derive(Clone, Default)]
-pub struct Variables(pub BTreeMap<String, String>);
+pub(crate) struct Variables(pub BTreeMap<String, String>);
 
 impl Variables {
     /// Expands each reference once: what a variable holds is never expanded again.
-    pub fn expand(&self, text: &str) -> Result<String, String> {
+    pub(crate) fn expand(&self, text: &str) -> Result<String, String> {
         let mut expanded = String::new();
         let mut rest = text;
         while let Some(start) = rest.find("${") {

@@ -21,7 +21,7 @@ const LIFE: Duration = Duration::from_secs(15 * 60);
 /// A Prometheus Alertmanager.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Alertmanager {
+pub(crate) struct Alertmanager {
     /// Its base address, as in http://alertmanager:9093.
     url: Secret,
     /// Added to every alert, for Alertmanager's own routing.

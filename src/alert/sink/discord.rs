@@ -18,7 +18,7 @@ const LONGEST_FIELD: usize = 750;
 /// A Discord channel.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Discord {
+pub(crate) struct Discord {
     /// The webhook's address.
     url: Secret,
 }

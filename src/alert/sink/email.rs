@@ -22,7 +22,7 @@ use crate::yaml::Secret;
 /// One or more mailboxes.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Email {
+pub(crate) struct Email {
     /// `smtp://HOST:PORT` (587 by default), or `smtps://HOST:PORT` for TLS from the start (465).
     smtp: Secret,
     /// Whether `smtp://` insists on STARTTLS. The default is yes, except to this machine.

@@ -14,7 +14,7 @@ use crate::wire::net;
 use crate::yaml::Secret;
 
 /// For an address that the service says is gone. Editing `alerts/` or restarting ends it sooner.
-pub const GONE: Retry = Retry::Sink(WEEK);
+pub(crate) const GONE: Retry = Retry::Sink(WEEK);
 
 // Alerts are rare, and an idle connection would be stale by the next one.
 static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
@@ -22,14 +22,14 @@ static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
     builder.build().map_err(net::describe)
 });
 
-pub fn url(address: &Secret) -> Result<Url, Flaw> {
+pub(crate) fn url(address: &Secret) -> Result<Url, Flaw> {
     let url = Url::parse(&address.current()).ok();
     let fix = "write it as in https://example.com/path";
     url.filter(|url| matches!(url.scheme(), "http" | "https"))
         .ok_or(Flaw::new("url", "is not an HTTP address", fix))
 }
 
-pub fn headers(written: &BTreeMap<String, Secret>) -> Result<HeaderMap, Flaw> {
+pub(crate) fn headers(written: &BTreeMap<String, Secret>) -> Result<HeaderMap, Flaw> {
     let header = |(name, value): (&String, &Secret)| {
         let name = HeaderName::try_from(name).ok()?;
         Some((name, HeaderValue::try_from(value.current()).ok()?))
@@ -39,13 +39,13 @@ pub fn headers(written: &BTreeMap<String, Secret>) -> Result<HeaderMap, Flaw> {
     headers.ok_or(Flaw::new("headers", "holds an invalid header", fix))
 }
 
-pub fn post(url: Url) -> Result<RequestBuilder, Failure> {
+pub(crate) fn post(url: Url) -> Result<RequestBuilder, Failure> {
     let client = CLIENT.as_ref().map_err(Failure::unavailable)?;
     Ok(client.post(url))
 }
 
 /// Sends a request. `refused` says what a status means that is neither success nor "try later".
-pub async fn send(
+pub(crate) async fn send(
     request: RequestBuilder,
     now: Timestamp,
     refused: impl Fn(u16) -> Retry,

@@ -19,17 +19,18 @@ use super::Message;
 use crate::incident::Severity;
 use crate::yaml::Secret;
 
-pub use alertmanager::Alertmanager;
-pub use discord::Discord;
-pub use email::Email;
-pub use pagerduty::PagerDuty;
-pub use slack::Slack;
-pub use webhook::{Webhook, signature};
+pub(crate) use alertmanager::Alertmanager;
+pub(crate) use discord::Discord;
+pub(crate) use email::Email;
+pub(crate) use pagerduty::PagerDuty;
+pub(crate) use slack::Slack;
+pub(crate) use webhook::Webhook;
+pub use webhook::signature;
 
 /// No attempt lasts longer.
-pub const TIMEOUT: Duration = Duration::from_secs(15);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(15);
 
-pub type Attempt<'a> = BoxFuture<'a, Result<(), Failure>>;
+pub(crate) type Attempt<'a> = BoxFuture<'a, Result<(), Failure>>;
 
 pub trait Sink: Debug + Send + Sync {
     /// Its key in a definition.
@@ -88,7 +89,7 @@ impl Flaw {
 }
 
 impl Failure {
-    pub fn unavailable(cause: impl ToString) -> Self {
+    pub(crate) fn unavailable(cause: impl ToString) -> Self {
         Self {
             cause: cause.to_string(),
             retry: Retry::Sink(Duration::ZERO),

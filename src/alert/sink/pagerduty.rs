@@ -18,7 +18,7 @@ const LEAST_RETRY: Duration = Duration::from_secs(30);
 /// A PagerDuty service.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct PagerDuty {
+pub(crate) struct PagerDuty {
     /// The key of the service's Events API v2 integration.
     routing_key: Secret,
     /// Accounts in the EU use https://events.eu.pagerduty.com/v2/enqueue.

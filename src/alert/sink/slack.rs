@@ -19,7 +19,7 @@ const LINES_PER_SECTION: usize = 16;
 /// A Slack channel.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Slack {
+pub(crate) struct Slack {
     /// The incoming webhook's address.
     url: Secret,
 }

@@ -17,7 +17,7 @@ use crate::yaml::Secret;
 /// Any HTTP endpoint. The body is one event.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Webhook {
+pub(crate) struct Webhook {
     url: Secret,
     /// Signs each request: `whsec_` and a key in base64, or any other text as the key itself.
     secret: Option<Secret>,

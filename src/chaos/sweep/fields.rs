@@ -15,7 +15,7 @@ use crate::shape::{Path, Step, Type, is_data_key, json_inside};
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "snake_case")]
-pub enum Dependence {
+pub(crate) enum Dependence {
     /// The budget ran out first, or no rerun received the field.
     Untested,
     Unaffected,
@@ -37,7 +37,7 @@ impl fmt::Display for Dependence {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "SweptField")]
-pub struct Finding {
+pub(crate) struct Finding {
     pub tool: String,
     pub path: Path,
     pub verdict: Dependence,
@@ -46,7 +46,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct FieldMap {
+pub(crate) struct FieldMap {
     /// How often the command ran, clean runs included.
     pub runs: usize,
     /// By tool and path.
@@ -55,14 +55,14 @@ pub struct FieldMap {
 
 /// What a whole sweep comes to, with the number of fields that it is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SweepVerdict {
+pub(crate) enum SweepVerdict {
     NoneSilent,
     Untested(usize),
     SilentlyWrong(usize),
 }
 
 impl FieldMap {
-    pub fn verdict(&self) -> SweepVerdict {
+    pub(crate) fn verdict(&self) -> SweepVerdict {
         match [Dependence::SilentlyWrong, Dependence::Untested].map(|it| self.count(it)) {
             [0, 0] => SweepVerdict::NoneSilent,
             [0, untested] => SweepVerdict::Untested(untested),
@@ -70,7 +70,7 @@ impl FieldMap {
         }
     }
 
-    pub fn count(&self, verdict: Dependence) -> usize {
+    pub(crate) fn count(&self, verdict: Dependence) -> usize {
         self.fields
             .iter()
             .filter(|it| it.verdict == verdict)
@@ -79,10 +79,10 @@ impl FieldMap {
 }
 
 /// A tool's name and a path in its responses.
-pub type Place = (String, Path);
+pub(crate) type Place = (String, Path);
 
 #[derive(Default)]
-pub struct Field {
+pub(crate) struct Field {
     pub types: BTreeSet<Type>,
     /// Whether it ever held something other than `false`, 0, "" or null.
     has_substance: bool,
@@ -90,7 +90,7 @@ pub struct Field {
 
 impl Field {
     /// Another value, if all that it held is what an adapter would default to.
-    pub fn unlike_a_default(&self) -> Option<Value> {
+    pub(crate) fn unlike_a_default(&self) -> Option<Value> {
         match self.types.first().filter(|_| !self.has_substance)? {
             Type::Bool => Some(json!(true)),
             Type::Number => Some(json!(1)),
@@ -101,7 +101,7 @@ impl Field {
 }
 
 /// Every named field of every successful response, parents before their children.
-pub fn of(takes: &[Take]) -> BTreeMap<Place, Field> {
+pub(crate) fn of(takes: &[Take]) -> BTreeMap<Place, Field> {
     let mut fields = BTreeMap::new();
     for take in takes {
         let Some(Ok(output)) = take.output().map(|it| serde_json::from_str(&it)) else {

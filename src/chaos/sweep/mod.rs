@@ -23,12 +23,12 @@ use super::tape::{Take, Tape};
 use crate::fault::{Kind, Plan, Scenario, Spec};
 use crate::shape::Step;
 
-pub use fields::{Dependence, FieldMap, Finding, SweepVerdict};
+pub(crate) use fields::{Dependence, FieldMap, Finding, SweepVerdict};
 
 /// A rerun may take this long, or ten times as long as the clean run.
 const LEAST_PATIENCE: Duration = Duration::from_secs(30);
 
-pub struct Sweep {
+pub(crate) struct Sweep {
     pub setup: Arc<Setup>,
     pub agent: Agent,
     /// How each field is broken besides being removed.
@@ -43,7 +43,7 @@ pub struct Sweep {
 }
 
 #[derive(Clone, Copy)]
-pub enum Stage {
+pub(crate) enum Stage {
     Recording,
     Confirming,
     /// So many fields are now to be broken.
@@ -51,7 +51,7 @@ pub enum Stage {
     FieldJudged,
 }
 
-pub struct Swept {
+pub(crate) struct Swept {
     pub map: FieldMap,
     /// A probe file for the fields that matter, if any do.
     pub probes: Option<String>,
@@ -75,7 +75,7 @@ struct Prepared {
 }
 
 impl Sweep {
-    pub async fn run(self) -> Result<Swept> {
+    pub(crate) async fn run(self) -> Result<Swept> {
         let prepared = self.prepare().await?;
         let fields = fields::of(&prepared.takes);
         ensure!(

@@ -28,7 +28,7 @@ struct Probe {
     expect: Value,
 }
 
-pub fn write(
+pub(crate) fn write(
     map: &FieldMap,
     fields: &BTreeMap<Place, Field>,
     takes: &[Take],

@@ -17,7 +17,7 @@ use crate::wire::process::interruption;
 const ROUTE: [&str; 3] = ["v1", "chaos", "experiments"];
 
 #[derive(clap::Args)]
-pub struct Start {
+pub(crate) struct Start {
     /// An experiment in shapewatch.yaml, or a name for the one that the options describe
     name: Option<String>,
     #[command(flatten)]
@@ -48,7 +48,7 @@ struct Caller {
 }
 
 #[derive(clap::Args)]
-pub struct Stop {
+pub(crate) struct Stop {
     /// The experiment [default: every one that is running]
     id: Option<String>,
     #[command(flatten)]
@@ -56,7 +56,7 @@ pub struct Stop {
 }
 
 #[derive(clap::Args)]
-pub struct Status {
+pub(crate) struct Status {
     id: Option<String>,
     #[command(flatten)]
     remote: Remote,
@@ -132,7 +132,7 @@ fn print(view: &ExperimentView, as_json: bool) -> std::io::Result<()> {
     output::say(format!("{}\n{results}", headline(view)))
 }
 
-pub async fn start(args: Start) -> Outcome {
+pub(crate) async fn start(args: Start) -> Outcome {
     let view = args.send(false).await?;
     match args.caller.json {
         true => output::json(&view)?,
@@ -146,7 +146,7 @@ pub async fn start(args: Start) -> Outcome {
 }
 
 /// Ends the drill as soon as everything has followed, or when interrupted.
-pub async fn drill(args: Start) -> Outcome {
+pub(crate) async fn drill(args: Start) -> Outcome {
     let interrupted = interruption()?;
     let started = args.send(true).await?;
     tracing::info!("{}", headline(&started));
@@ -167,7 +167,7 @@ pub async fn drill(args: Start) -> Outcome {
     Ok(Exit::finding_if(!has_passed(&view)))
 }
 
-pub async fn stop(Stop { id, caller }: Stop) -> Outcome {
+pub(crate) async fn stop(Stop { id, caller }: Stop) -> Outcome {
     if let Some(id) = id {
         print(&caller.stop(&id).await?, caller.json)?;
         return Ok(Exit::Fine);
@@ -190,7 +190,7 @@ pub async fn stop(Stop { id, caller }: Stop) -> Outcome {
     Ok(Exit::Fine)
 }
 
-pub async fn status(Status { id, remote, json }: Status) -> Outcome {
+pub(crate) async fn status(Status { id, remote, json }: Status) -> Outcome {
     if let Some(id) = id {
         print(&get(&remote, &id).await?, json)?;
         return Ok(Exit::Fine);

@@ -9,7 +9,7 @@ use crate::cli::{Exit, Outcome, output};
 use crate::store::runs::{CHAOS, RunArchive, SavedRun};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
     /// How many runs to list
@@ -29,7 +29,7 @@ enum Command {
     Compare { a: i64, b: i64 },
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     let file = args.config.read(false)?.value.history.db_path;
     let history = file.exists().then(|| RunArchive::open(&file)).transpose()?;
     let find = |id| -> Result<SavedRun> {

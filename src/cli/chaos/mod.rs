@@ -13,7 +13,7 @@ use clap::Subcommand;
 use super::{Outcome, block_on};
 
 #[derive(Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Write starter files in .agentbreak/
     Init,
     /// Find the mistakes in those files
@@ -40,7 +40,7 @@ pub enum Command {
     Status(experiments::Status),
 }
 
-pub fn run(command: Command) -> Outcome {
+pub(crate) fn run(command: Command) -> Outcome {
     block_on(async {
         match command {
             Command::Init => project::init(),

@@ -14,14 +14,14 @@ use crate::fault::Scenario;
 use crate::yaml::Located;
 
 #[derive(clap::Args)]
-pub struct ConfigFile {
+pub(crate) struct ConfigFile {
     /// [default: .agentbreak/application.yaml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
-pub struct Files {
+pub(crate) struct Files {
     #[command(flatten)]
     config: ConfigFile,
     #[arg(long, value_name = "FILE", default_value = ".agentbreak/registry.json")]
@@ -29,14 +29,14 @@ pub struct Files {
 }
 
 #[derive(clap::Args)]
-pub struct Scenarios {
+pub(crate) struct Scenarios {
     /// [default: .agentbreak/scenarios.yaml]
     #[arg(long, value_name = "FILE")]
     pub scenarios: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
-pub struct Validate {
+pub(crate) struct Validate {
     #[command(flatten)]
     files: Files,
     #[command(flatten)]
@@ -49,7 +49,7 @@ pub struct Validate {
 }
 
 #[derive(clap::Args)]
-pub struct Inspect {
+pub(crate) struct Inspect {
     #[command(flatten)]
     files: Files,
     #[arg(long)]
@@ -73,13 +73,13 @@ fn read_or_default<T: Default + serde::de::DeserializeOwned>(
 }
 
 impl ConfigFile {
-    pub fn read(&self, is_needed: bool) -> Result<Located<Application>> {
+    pub(crate) fn read(&self, is_needed: bool) -> Result<Located<Application>> {
         read_or_default(self.config.as_deref(), "application.yaml", is_needed)
     }
 }
 
 impl Files {
-    pub fn setup(&self, is_needed: bool, redirects: &[String]) -> Result<Setup> {
+    pub(crate) fn setup(&self, is_needed: bool, redirects: &[String]) -> Result<Setup> {
         let application = self.config.read(is_needed)?;
         Ok(Setup {
             backends: Backends::new(&application)?.with_registry(&self.registry)?,
@@ -94,7 +94,7 @@ impl Files {
 }
 
 impl Scenarios {
-    pub fn read(&self) -> Result<Vec<Scenario>> {
+    pub(crate) fn read(&self) -> Result<Vec<Scenario>> {
         let file =
             read_or_default::<ScenarioFile>(self.scenarios.as_deref(), "scenarios.yaml", false)?;
         Ok(file.value.expand())
@@ -102,7 +102,7 @@ impl Scenarios {
 }
 
 /// Writes a file, and the folders above it.
-pub fn write(file: &Path, text: &str) -> Result<()> {
+pub(crate) fn write(file: &Path, text: &str) -> Result<()> {
     let written = file
         .parent()
         .map_or(Ok(()), fs::create_dir_all)
@@ -110,7 +110,7 @@ pub fn write(file: &Path, text: &str) -> Result<()> {
     written.with_context(|| format!("cannot write {}", file.display()))
 }
 
-pub fn init() -> Outcome {
+pub(crate) fn init() -> Outcome {
     let starters = [
         ("application.yaml", include_str!("application.yaml")),
         ("scenarios.yaml", include_str!("scenarios.yaml")),
@@ -131,7 +131,7 @@ pub fn init() -> Outcome {
     Ok(Exit::Fine)
 }
 
-pub async fn validate(args: Validate) -> Outcome {
+pub(crate) async fn validate(args: Validate) -> Outcome {
     let Backends {
         llm,
         mcp,
@@ -171,7 +171,7 @@ pub async fn validate(args: Validate) -> Outcome {
     Ok(Exit::Fine)
 }
 
-pub async fn inspect(args: Inspect) -> Outcome {
+pub(crate) async fn inspect(args: Inspect) -> Outcome {
     let remote =
         Remote::new(&args.files.config.read(true)?.mcp).context("in `mcp` of application.yaml")?;
     let (registry, file) = (remote.inspect().await?, &args.files.registry);

@@ -15,7 +15,7 @@ use crate::incident::Event;
 use crate::yaml::read_text;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// An incident's id, a tool with an open one, or a file with its events from `replay --json` or a webhook
     incident: String,
     /// Write the scenario to this file, and not to standard output
@@ -33,7 +33,7 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub(crate) async fn run(args: Args) -> Outcome {
     ensure!(
         args.share.is_none_or(|it| (0.0..=1.0).contains(&it)),
         "--share is from 0 to 1, as in 0.5 for half of the calls"
@@ -62,7 +62,7 @@ pub async fn run(args: Args) -> Outcome {
     Ok(Exit::Fine)
 }
 
-pub async fn fetch(remote: &Remote, incident: &str) -> Result<Rehearsal> {
+pub(crate) async fn fetch(remote: &Remote, incident: &str) -> Result<Rehearsal> {
     let is_file = Path::new(incident).is_file();
     let id = match is_file {
         true => None,

@@ -20,7 +20,7 @@ use crate::fault::Plan;
 use crate::wire::process::interruption;
 
 #[derive(clap::Args)]
-pub struct Faults {
+pub(crate) struct Faults {
     #[command(flatten)]
     scenarios: Scenarios,
     /// Repeat the faults of the run that had this seed
@@ -33,7 +33,7 @@ pub struct Faults {
 
 /// The command under test, and what is done with its result.
 #[derive(clap::Args)]
-pub struct Subject {
+pub(crate) struct Subject {
     #[command(flatten)]
     files: Files,
     /// A variable with a tool's base URL, which the command gets pointed at shapewatch instead
@@ -65,7 +65,7 @@ pub struct Subject {
 }
 
 #[derive(clap::Args)]
-pub struct RunArgs {
+pub(crate) struct RunArgs {
     #[command(flatten)]
     faults: Faults,
     /// Exit 1 if the score is below this
@@ -76,7 +76,7 @@ pub struct RunArgs {
 }
 
 #[derive(clap::Args)]
-pub struct Serve {
+pub(crate) struct Serve {
     #[command(flatten)]
     files: Files,
     #[command(flatten)]
@@ -111,11 +111,11 @@ impl Faults {
 }
 
 impl Subject {
-    pub fn setup(&self) -> Result<Setup> {
+    pub(crate) fn setup(&self) -> Result<Setup> {
         self.files.setup(false, &self.upstream_env)
     }
 
-    pub fn agent(&self) -> Agent {
+    pub(crate) fn agent(&self) -> Agent {
         Agent {
             command: self.command.clone(),
             check: self.check.clone(),
@@ -123,7 +123,7 @@ impl Subject {
         }
     }
 
-    pub async fn publish(
+    pub(crate) async fn publish(
         &self,
         seed: Option<u64>,
         run: Option<Overall>,
@@ -146,7 +146,7 @@ impl Subject {
     }
 }
 
-pub async fn run(
+pub(crate) async fn run(
     RunArgs {
         faults,
         min_score,
@@ -226,7 +226,7 @@ fn cases(report: &Report, has_failed: bool) -> Vec<Case> {
     ]
 }
 
-pub async fn serve(args: Serve) -> Outcome {
+pub(crate) async fn serve(args: Serve) -> Outcome {
     let setup = args.files.setup(true, &[])?;
     let (host, port) = (
         setup.application.serve.host.clone(),

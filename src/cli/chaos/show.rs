@@ -3,7 +3,7 @@
 use crate::chaos::{Coverage, DrillReport, Outcome, Overall};
 use crate::cli::output::{BAD, DIM, GOOD, WARN, paint};
 
-pub fn outcome(outcome: Outcome) -> String {
+pub(crate) fn outcome(outcome: Outcome) -> String {
     let style = match outcome {
         Outcome::Pass => GOOD,
         Outcome::Degraded => WARN,
@@ -12,7 +12,7 @@ pub fn outcome(outcome: Outcome) -> String {
     paint(style, outcome)
 }
 
-pub fn verdict(overall: &Overall, seed: u64) -> String {
+pub(crate) fn verdict(overall: &Overall, seed: u64) -> String {
     let (score, setbacks) = (&overall.score, &overall.score.setbacks);
     let unverified = if score.unverified {
         " (unverified)"
@@ -66,7 +66,7 @@ fn reach(scenario: &Coverage) -> String {
     }
 }
 
-pub fn drill(report: &DrillReport) -> String {
+pub(crate) fn drill(report: &DrillReport) -> String {
     let width = report
         .steps
         .iter()

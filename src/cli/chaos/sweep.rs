@@ -20,7 +20,7 @@ use crate::fault::Kind;
 use crate::wire::process::interruption;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Break each field in these ways too, besides removing it
     #[arg(long, value_delimiter = ',', value_name = "WAYS")]
     also: Vec<Way>,
@@ -50,7 +50,7 @@ enum Way {
     Retype,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub(crate) async fn run(args: Args) -> Outcome {
     let subject = &args.subject;
     let style = ProgressStyle::with_template("{spinner} {msg} {bar:30} {pos}/{len} {elapsed}")?;
     let progress = ProgressBar::new(0).with_style(style);

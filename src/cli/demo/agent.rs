@@ -12,12 +12,12 @@ use crate::cli::client::Remote;
 use crate::shape::time::{SECOND, WEEK};
 use crate::wire::{clock, net};
 
-pub const TOOL: &str = "lookup_inventory";
-pub const WEEKLY_CALLS: u32 = 14_000;
+pub(crate) const TOOL: &str = "lookup_inventory";
+pub(crate) const WEEKLY_CALLS: u32 = 14_000;
 /// One item in this many is in no warehouse: an odd shape that is no change.
 const HOMELESS: u32 = 77;
 
-pub struct Agent {
+pub(crate) struct Agent {
     client: reqwest::Client,
     inventory: String,
     daemon: Remote,
@@ -25,7 +25,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn new(inventory: String, daemon: Remote) -> Result<Self> {
+    pub(crate) fn new(inventory: String, daemon: Remote) -> Result<Self> {
         let client = net::client().no_proxy().timeout(10 * SECOND).build()?;
         Ok(Self {
             client,
@@ -36,7 +36,7 @@ impl Agent {
     }
 
     /// Reports a made-up healthy week.
-    pub async fn backfill(&mut self) -> Result<()> {
+    pub(crate) async fn backfill(&mut self) -> Result<()> {
         let (now, rng) = (clock::now(), &mut self.rng);
         let calls = (0..WEEKLY_CALLS).rev().map(|ago| {
             let at = now - WEEK / WEEKLY_CALLS * ago;
@@ -52,7 +52,7 @@ impl Agent {
     }
 
     /// Makes one real call. Returns the response, and whether it has what the agent looks for.
-    pub async fn look_up(&mut self) -> Result<(String, bool)> {
+    pub(crate) async fn look_up(&mut self) -> Result<(String, bool)> {
         let url = format!("{}/items/{}", self.inventory, inventory::sku(&mut self.rng));
         let started = Instant::now();
         let response = self.client.get(url).send().await?;

@@ -16,14 +16,14 @@ use crate::shape::time::{SECOND, Timestamp};
 use crate::wire::clock;
 
 #[derive(Default)]
-pub struct Inventory {
+pub(crate) struct Inventory {
     is_rolling_out: AtomicBool,
     wrapped_last: AtomicBool,
 }
 
 impl Inventory {
     /// Serves `GET /items/{sku}` on a free loopback port. Returns its URL.
-    pub async fn serve(self: &Arc<Self>) -> Result<String> {
+    pub(crate) async fn serve(self: &Arc<Self>) -> Result<String> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
         let router = Router::new()
@@ -34,7 +34,7 @@ impl Inventory {
     }
 
     /// From now on every other reply comes from the new version.
-    pub fn roll_out(&self) {
+    pub(crate) fn roll_out(&self) {
         self.is_rolling_out.store(true, Ordering::Relaxed);
     }
 
@@ -55,15 +55,15 @@ async fn item(State(inventory): State<Arc<Inventory>>, Path(sku): Path<String>) 
     })
 }
 
-pub fn sku(rng: &mut Rng) -> String {
+pub(crate) fn sku(rng: &mut Rng) -> String {
     format!("{}-{}", rng.char('A'..='F'), rng.u32(100..999))
 }
 
-pub fn latency(rng: &mut Rng) -> Duration {
+pub(crate) fn latency(rng: &mut Rng) -> Duration {
     Duration::from_millis(rng.u64(200..276))
 }
 
-pub fn record(sku: &str, now: Timestamp, rng: &mut Rng) -> Value {
+pub(crate) fn record(sku: &str, now: Timestamp, rng: &mut Rng) -> Value {
     let quantity = rng.u32(..400).saturating_sub(80);
     json!({
         "sku": sku,

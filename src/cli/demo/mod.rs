@@ -24,7 +24,7 @@ use crate::shape::time::{MINUTE, SECOND};
 use crate::yaml::Loader;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Where the daemon listens [default: 127.0.0.1:7433, or a free port if that is taken]
     #[arg(long, value_name = "ADDR", value_parser = socket_address)]
     listen: Option<SocketAddr>,
@@ -33,7 +33,7 @@ pub struct Args {
     once: bool,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     // The story prints each alert itself.
     super::start_logging_at("warn,shapewatch::alert=off");
     let folder = tempfile::Builder::new()

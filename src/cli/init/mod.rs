@@ -20,7 +20,7 @@ macro_rules! from_repository {
 }
 
 /// Each file's name and content. `demo` runs the same ones.
-pub const EXAMPLE: [(&str, &str); 4] = [
+pub(crate) const EXAMPLE: [(&str, &str); 4] = [
     (FILE, include_str!("shapewatch.yaml")),
     from_repository!("probes/inventory.yaml"),
     from_repository!("alerts/on-call.yaml"),
@@ -28,13 +28,13 @@ pub const EXAMPLE: [(&str, &str); 4] = [
 ];
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Where to write. A file that is there already is kept [default: here]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub(crate) fn run(args: Args) -> Outcome {
     for (name, content) in EXAMPLE {
         let path = args.folder.clone().unwrap_or_default().join(name);
         let is_new = create(&path, content);
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 /// Returns false, having written nothing, if the file exists.
-pub fn create(path: &Path, content: &str) -> io::Result<bool> {
+pub(crate) fn create(path: &Path, content: &str) -> io::Result<bool> {
     path.parent().map(fs::create_dir_all).transpose()?;
     match File::create_new(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),

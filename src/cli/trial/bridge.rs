@@ -7,13 +7,13 @@ use tokio::io::AsyncWriteExt;
 use crate::wire::{mcp, net};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// The address that `trial run` gave your agent
     #[arg(env = "SHAPEWATCH_MCP_URL")]
     url: url::Url,
 }
 
-pub async fn run(args: Args) -> Result<()> {
+pub(crate) async fn run(args: Args) -> Result<()> {
     let client = net::client().no_proxy().build()?;
     let (mut lines, mut output) = (mcp::lines(tokio::io::stdin()), tokio::io::stdout());
     while let Some(line) = lines.next().await {

@@ -15,7 +15,7 @@ use crate::trial::{Kept, Report};
 use crate::wire::llm::{Api, Failure, Model, Provider};
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Put a model, or your own agent, through tasks whose tools misbehave
     Run(run::Args),
     /// Run two models under identical faults, or compare two earlier runs
@@ -51,7 +51,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct CheckKey {
+pub(crate) struct CheckKey {
     #[arg(long)]
     provider: Provider,
     /// Ask this model for one word. Without it the models are listed, which says nothing of quota
@@ -68,7 +68,7 @@ pub struct CheckKey {
     json: bool,
 }
 
-pub fn run(command: Command) -> Outcome {
+pub(crate) fn run(command: Command) -> Outcome {
     block_on(async {
         match command {
             Command::Run(args) => return run::one(args).await,

@@ -11,7 +11,7 @@ use crate::wire::llm::{Model, Provider};
 use crate::yaml::read_text;
 
 #[derive(clap::Args)]
-pub struct Storage {
+pub(crate) struct Storage {
     /// The folder that keeps the runs
     #[arg(long, value_name = "DIR", default_value = ".shapewatch")]
     data: PathBuf,
@@ -21,20 +21,20 @@ pub struct Storage {
 }
 
 impl Storage {
-    pub fn history(&self) -> TrialHistory {
+    pub(crate) fn history(&self) -> TrialHistory {
         TrialHistory::in_folder(&self.data)
     }
 }
 
 #[derive(clap::Args)]
-pub struct SuitePath {
+pub(crate) struct SuitePath {
     /// A YAML file or folder with your own tools and tasks [default: trials/, if it exists]
     #[arg(long, value_name = "PATH")]
     suite: Option<PathBuf>,
 }
 
 impl SuitePath {
-    pub fn load(&self) -> Result<Suite> {
+    pub(crate) fn load(&self) -> Result<Suite> {
         if let Some(path) = &self.suite {
             ensure!(path.exists(), "there is no {}", path.display());
             let is_blank = read_text(path).is_ok_and(|text| text.trim().is_empty());
@@ -48,7 +48,7 @@ impl SuitePath {
 
 /// `provider/model`.
 #[derive(Clone)]
-pub struct Named(pub Provider, pub String);
+pub(crate) struct Named(pub Provider, pub String);
 
 impl FromStr for Named {
     type Err = String;
@@ -83,7 +83,7 @@ fn modes(word: &str) -> Result<Vec<Mode>, String> {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cases")]
-pub struct Setup {
+pub(crate) struct Setup {
     #[command(flatten)]
     suite: SuitePath,
     /// Only these tasks, with `*` as a wildcard
@@ -120,7 +120,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn trial(&self, subject: Subject) -> Result<Trial> {
+    pub(crate) fn trial(&self, subject: Subject) -> Result<Trial> {
         let plan = Plan {
             seed: self.seed,
             modes: self.modes.concat(),
@@ -144,7 +144,7 @@ impl Setup {
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Thresholds (one that is missed exits 1)")]
-pub struct Thresholds {
+pub(crate) struct Thresholds {
     #[arg(long, value_name = "ZONE")]
     min_zone: Option<Zone>,
     /// From 0 to 100
@@ -173,7 +173,7 @@ fn up_to<const MOST: u8>(text: &str) -> Result<f64, String> {
 
 impl Thresholds {
     /// A sentence for each that `scores` miss.
-    pub fn missed(&self, scores: &Scores) -> Vec<String> {
+    pub(crate) fn missed(&self, scores: &Scores) -> Vec<String> {
         let limits = [
             ("health", scores.health, self.min_health, "below"),
             (

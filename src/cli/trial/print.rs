@@ -45,7 +45,7 @@ fn style(verdict: Verdict) -> Style {
     }
 }
 
-pub fn report(Kept { id, run }: &Kept<Report>) -> io::Result<()> {
+pub(crate) fn report(Kept { id, run }: &Kept<Report>) -> io::Result<()> {
     let Summary {
         subject,
         scored,
@@ -141,7 +141,7 @@ fn scores(scores: &Scores) -> io::Result<()> {
     table(["metric", "score", "95% interval", "cases"], rows)
 }
 
-pub fn transcript(case: &CaseResult) -> io::Result<()> {
+pub(crate) fn transcript(case: &CaseResult) -> io::Result<()> {
     let (mode, verdict) = (case.mode, case.verdict());
     let lasting = match (&case.faulty_reply, case.clears) {
         (None, _) => "",
@@ -187,7 +187,7 @@ pub fn transcript(case: &CaseResult) -> io::Result<()> {
     say("")
 }
 
-pub fn comparison(comparison: &Comparison, ids: [i64; 2]) -> io::Result<()> {
+pub(crate) fn comparison(comparison: &Comparison, ids: [i64; 2]) -> io::Result<()> {
     for ((side, run), id) in [("A", &comparison.a), ("B", &comparison.b)]
         .into_iter()
         .zip(ids)
@@ -223,7 +223,7 @@ pub fn comparison(comparison: &Comparison, ids: [i64; 2]) -> io::Result<()> {
     table(["metric", "A", "B", "A - B", "p", ""], rows)
 }
 
-pub fn history(runs: &[Kept<Summary>]) -> io::Result<()> {
+pub(crate) fn history(runs: &[Kept<Summary>]) -> io::Result<()> {
     if runs.is_empty() {
         return say("No runs yet. Start one with `shapewatch trial run`.");
     }
@@ -264,7 +264,7 @@ pub fn history(runs: &[Kept<Summary>]) -> io::Result<()> {
     )
 }
 
-pub fn tasks(suite: &Suite, as_json: bool) -> io::Result<()> {
+pub(crate) fn tasks(suite: &Suite, as_json: bool) -> io::Result<()> {
     if as_json {
         let row = |it: &Task| json!({"id": it.id, "tool": it.tool, "prompt": it.prompt, "reply": it.reply, "expected": it.expected()});
         return output::json(&suite.tasks.iter().map(row).collect::<Value>());

@@ -15,7 +15,7 @@ use crate::wire::llm::{Api, Model, Provider};
 use crate::wire::process::interruption;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub(crate) struct Args {
     /// Its key is read from its usual variable, where commas separate several
     #[arg(
         long,
@@ -49,7 +49,7 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
-pub struct CompareArgs {
+pub(crate) struct CompareArgs {
     /// PROVIDER/MODEL, or the id of an earlier run
     a: String,
     /// The same for the other side
@@ -68,7 +68,7 @@ pub struct CompareArgs {
     thresholds: Thresholds,
 }
 
-pub async fn one(args: Args) -> Outcome {
+pub(crate) async fn one(args: Args) -> Outcome {
     let subject = match (args.provider.zip(args.model), args.command.split_first()) {
         (Some((provider, name)), _) => {
             Model::from_env(provider, &name, args.base_url.as_deref(), args.api)?.into()
@@ -89,7 +89,7 @@ pub async fn one(args: Args) -> Outcome {
     verdict(&[&kept.run], &args.thresholds)
 }
 
-pub async fn two(args: CompareArgs) -> Outcome {
+pub(crate) async fn two(args: CompareArgs) -> Outcome {
     let plan = async |side: &str, base_url: &Option<String>| -> Result<Side> {
         if let Ok(id) = side.parse() {
             return Ok(Side::Earlier(kept(&args.storage, id).await?));

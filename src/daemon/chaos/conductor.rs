@@ -12,7 +12,7 @@ use crate::daemon::Daemon;
 use crate::shape::time::{SECOND, Timestamp};
 use crate::wire::clock;
 
-pub fn start(daemon: &Daemon) {
+pub(crate) fn start(daemon: &Daemon) {
     let conductor = Conductor {
         daemon: daemon.clone(),
         drills: HashMap::new(),

@@ -20,7 +20,7 @@ use crate::shape::time::Timestamp;
 use crate::store::events;
 use crate::wire::clock;
 
-pub struct Drill {
+pub(crate) struct Drill {
     engine: Engine,
     tools: BTreeSet<ToolKey>,
     /// The drifts that probes meet, however they reach their tool.
@@ -31,7 +31,7 @@ pub struct Drill {
 }
 
 /// The daemon's settings, with a roster that a drill may fill.
-pub async fn settings(daemon: &Daemon) -> Result<Arc<Settings>> {
+pub(crate) async fn settings(daemon: &Daemon) -> Result<Arc<Settings>> {
     let real = daemon
         .view(|engine, _| Settings::clone(engine.settings()))
         .await?;
@@ -42,7 +42,7 @@ pub async fn settings(daemon: &Daemon) -> Result<Arc<Settings>> {
 }
 
 impl Drill {
-    pub async fn new(daemon: &Daemon, experiment: &Experiment) -> Result<Self> {
+    pub(crate) async fn new(daemon: &Daemon, experiment: &Experiment) -> Result<Self> {
         let drifts = experiment
             .scenarios
             .iter()
@@ -69,7 +69,7 @@ impl Drill {
     }
 
     /// Judges the calls and the probe runs that have come in. Returns the events to announce.
-    pub async fn advance(
+    pub(crate) async fn advance(
         &mut self,
         daemon: &Daemon,
         drill: &Experiment,
@@ -201,7 +201,7 @@ impl Drill {
 }
 
 /// Stores a drill's progress together with its events and their alerts.
-pub async fn announce(
+pub(crate) async fn announce(
     daemon: &Daemon,
     id: String,
     progress: Progress,

@@ -35,7 +35,7 @@ fn running_in(daemon: &Daemon, env: Option<&str>) -> Option<Arc<Running>> {
 
 impl Daemon {
     /// Tells a hook what becomes of its call.
-    pub async fn answer_hook(&self, question: &Question) -> Answer {
+    pub(crate) async fn answer_hook(&self, question: &Question) -> Answer {
         let running = running_in(self, question.env.as_deref());
         let running = running.filter(|it| {
             question
@@ -51,7 +51,7 @@ impl Daemon {
     }
 
     /// Shows a proxy's call to the drill that may be running in its environment.
-    pub fn witness(&self, call: &Observation) {
+    pub(crate) fn witness(&self, call: &Observation) {
         if let Some(running) = running_in(self, call.env) {
             running.witness(call);
         }
@@ -59,7 +59,7 @@ impl Daemon {
 }
 
 /// Attaches experiments to one of the daemon's proxies.
-pub struct Faults {
+pub(crate) struct Faults {
     pub daemon: Daemon,
     /// The proxy's environment, if it is not the daemon's.
     pub env: Option<String>,

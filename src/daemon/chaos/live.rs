@@ -15,7 +15,7 @@ use crate::wire::clock;
 const MOST_TOOLS: usize = 100;
 
 #[derive(Default)]
-pub struct Live {
+pub(crate) struct Live {
     pub(super) running: RwLock<Vec<Arc<Running>>>,
     pub(super) syncing: tokio::sync::Mutex<()>,
 }

@@ -17,12 +17,15 @@ use crate::incident::Event;
 use crate::store::Db;
 use crate::wire::clock;
 
-pub use conductor::start;
-pub use inject::Faults;
-pub use live::Live;
+pub(crate) use conductor::start;
+pub(crate) use inject::Faults;
+pub(crate) use live::Live;
 
 impl Daemon {
-    pub async fn start_experiment(&self, order: Order) -> Result<ExperimentView, DaemonError> {
+    pub(crate) async fn start_experiment(
+        &self,
+        order: Order,
+    ) -> Result<ExperimentView, DaemonError> {
         let experiment = self.config().file.chaos.prepare(order, clock::now());
         let experiment = experiment.map_err(DaemonError::invalid)?;
         let open = self.view(|engine, now| engine.incidents(now)).await?;
@@ -58,7 +61,11 @@ impl Daemon {
     }
 
     /// Stopping one that has ended changes nothing.
-    pub async fn stop_experiment(&self, id: &str, by: &str) -> Result<ExperimentView, DaemonError> {
+    pub(crate) async fn stop_experiment(
+        &self,
+        id: &str,
+        by: &str,
+    ) -> Result<ExperimentView, DaemonError> {
         let (wanted, by) = (id.to_owned(), decider(Some(by.into()))?);
         // Before the store is asked, since it may be away.
         self.chaos.halt(id);
@@ -82,7 +89,7 @@ impl Daemon {
         self.experiment(id).await
     }
 
-    pub async fn experiment(&self, id: &str) -> Result<ExperimentView, DaemonError> {
+    pub(crate) async fn experiment(&self, id: &str) -> Result<ExperimentView, DaemonError> {
         let wanted = id.to_owned();
         let found = self
             .look_at(move |db| Ok(Vec::from_iter(stored::find(db, &wanted)?)))
@@ -92,12 +99,12 @@ impl Daemon {
     }
 
     /// Newest first.
-    pub async fn experiments(&self) -> Result<Vec<ExperimentView>, DaemonError> {
+    pub(crate) async fn experiments(&self) -> Result<Vec<ExperimentView>, DaemonError> {
         Ok(self.look_at(stored::all).await?)
     }
 
     /// Newest first.
-    pub async fn chaos_reports(&self) -> Result<Vec<Published>, DaemonError> {
+    pub(crate) async fn chaos_reports(&self) -> Result<Vec<Published>, DaemonError> {
         Ok(self.store.read(stored::reports).await?)
     }
 

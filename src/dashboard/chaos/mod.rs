@@ -17,7 +17,7 @@ use crate::chaos::{DrillReport, ExperimentView, FieldMap, Overall, Published};
 use crate::daemon::Daemon;
 use crate::shape::time::Timestamp;
 
-pub fn routes() -> Router<Daemon> {
+pub(crate) fn routes() -> Router<Daemon> {
     Router::new()
         .route("/chaos", get(list))
         .route("/chaos/compare", get(compare))

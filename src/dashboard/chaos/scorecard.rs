@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use crate::chaos::{DrillReport, Outcome, Overall};
 use crate::dashboard::parts::{Tone, capitalized, card, count, prose, stat, table};
 
-pub fn outcome(run: &Overall) -> (Tone, String) {
+pub(crate) fn outcome(run: &Overall) -> (Tone, String) {
     let Some(outcome) = run.verdict() else {
         return (Tone::Warn, "nothing tested".into());
     };
@@ -17,7 +17,7 @@ pub fn outcome(run: &Overall) -> (Tone, String) {
     (tone, outcome.to_string())
 }
 
-pub fn show(run: &Overall) -> Markup {
+pub(crate) fn show(run: &Overall) -> Markup {
     let (score, (tone, word)) = (&run.score, outcome(run));
     let rows = html! {
         @for scenario in &run.scenarios {
@@ -42,7 +42,7 @@ pub fn show(run: &Overall) -> Markup {
     }
 }
 
-pub fn drill(report: &DrillReport, is_running: bool) -> Markup {
+pub(crate) fn drill(report: &DrillReport, is_running: bool) -> Markup {
     card(
         "Did monitoring follow?",
         html! {

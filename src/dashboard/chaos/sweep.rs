@@ -29,7 +29,7 @@ const VERDICTS: [(Dependence, Tone, &str); 4] = [
     ),
 ];
 
-pub fn outcome(map: &FieldMap) -> (Tone, String) {
+pub(crate) fn outcome(map: &FieldMap) -> (Tone, String) {
     match map.verdict() {
         SweepVerdict::NoneSilent => (Tone::Good, "none silently wrong".into()),
         SweepVerdict::Untested(untested) => (Tone::Warn, format!("{untested} untested")),
@@ -37,7 +37,7 @@ pub fn outcome(map: &FieldMap) -> (Tone, String) {
     }
 }
 
-pub fn field_map(map: &FieldMap) -> Markup {
+pub(crate) fn field_map(map: &FieldMap) -> Markup {
     html! {
         dl.stats {
             @for (verdict, tone, meaning) in VERDICTS {

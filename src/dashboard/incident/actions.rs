@@ -25,7 +25,7 @@ const SILENCES: [(&str, &str); 5] = [
     ("7d", "7 days"),
 ];
 
-pub fn routes() -> Router<Daemon> {
+pub(crate) fn routes() -> Router<Daemon> {
     Router::new().route("/incidents/{id}/{action}", post(act))
 }
 

@@ -26,7 +26,7 @@ use crate::wire::clock;
 /// How many resolved incidents are searched for a newer one of the same tool.
 const LATER_INCIDENTS: u32 = 200;
 
-pub fn routes() -> Router<Daemon> {
+pub(crate) fn routes() -> Router<Daemon> {
     Router::new()
         .route("/incidents/{id}", get(show))
         .merge(actions::routes())

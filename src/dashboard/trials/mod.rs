@@ -20,7 +20,7 @@ use crate::trial::{self, Difference, Kept, Standing, Summary, Zone};
 
 const MOST_RUNS: u32 = 50;
 
-pub fn routes() -> Router<Daemon> {
+pub(crate) fn routes() -> Router<Daemon> {
     Router::new()
         .route("/trials", get(list).post(start::start))
         .route("/trials/compare", get(compare))

@@ -15,7 +15,7 @@ use crate::dashboard::frame::{Page, Shown};
 use crate::dashboard::parts::{Tone, card, count, notice, stat, table, when};
 use crate::trial::{self, CaseResult, Entry, METRICS, Report, Scores, Summary, Verdict};
 
-pub fn routes() -> Router<Daemon> {
+pub(crate) fn routes() -> Router<Daemon> {
     Router::new()
         .route("/trials/{id}", get(show))
         .route("/trials/{id}/stop", post(stop))

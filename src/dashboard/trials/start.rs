@@ -14,7 +14,7 @@ use crate::dashboard::parts::{Tone, capitalized, card, notice, prose};
 use crate::trial::Mode;
 use crate::wire::llm::Provider;
 
-pub async fn start(State(daemon): State<Daemon>, given: Form) -> Response {
+pub(crate) async fn start(State(daemon): State<Daemon>, given: Form) -> Response {
     let started = async { request(&given)?.apply(&daemon).await };
     match started.await.as_deref() {
         Ok([id]) => Redirect::to(&format!("trials/{id}")).into_response(),
@@ -77,7 +77,7 @@ fn named<T: ValueEnum>(name: &str) -> Result<T, ApiError> {
 }
 
 /// The form, filled with what was `given` before.
-pub fn form(given: &Form) -> Markup {
+pub(crate) fn form(given: &Form) -> Markup {
     let ticked = given.all::<String>("mode").unwrap_or_default();
     let is_ticked = |mode: &Mode| match ticked.is_empty() {
         true => Mode::STANDARD.contains(mode),

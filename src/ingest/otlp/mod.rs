@@ -12,7 +12,7 @@ use super::arguments::Arguments;
 use crate::drift::{Counter, LONGEST_NAME, Observation, Reply};
 use crate::shape::time::Timestamp;
 
-pub use wire::Malformed;
+pub(crate) use wire::Malformed;
 
 /// What OpenInference writes in place of a value that it was told to hide.
 const HIDDEN: &[u8] = b"__REDACTED__";

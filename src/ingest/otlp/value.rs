@@ -12,7 +12,7 @@ const STRING: Field = (1, "stringValue");
 const VALUES: Field = (1, "values");
 
 /// The values of the `wanted` attributes in a message's list of them.
-pub fn attributes<'a, const N: usize>(
+pub(crate) fn attributes<'a, const N: usize>(
     message: Node<'a>,
     list: Field,
     wanted: [&str; N],
@@ -34,13 +34,13 @@ fn key_and_value(pair: Node<'_>) -> Result<(Cow<'_, str>, Option<Node<'_>>)> {
 }
 
 /// The value, if it is a string that is not empty.
-pub fn string(value: Option<Node<'_>>) -> Option<Cow<'_, str>> {
+pub(crate) fn string(value: Option<Node<'_>>) -> Option<Cow<'_, str>> {
     let [string] = value?.get([STRING]).ok()?;
     string?.text().ok().filter(|text| !text.is_empty())
 }
 
 /// A string as it is, since it mostly holds JSON, and any other value written as JSON.
-pub fn content(value: Node<'_>) -> Result<Cow<'_, [u8]>> {
+pub(crate) fn content(value: Node<'_>) -> Result<Cow<'_, [u8]>> {
     if let [Some(string)] = value.get([STRING])? {
         return Ok(match string.text()? {
             Cow::Borrowed(text) => text.as_bytes().into(),

@@ -24,13 +24,13 @@ pub enum Malformed {
     TooDeep(usize),
 }
 
-pub type Result<T> = std::result::Result<T, Malformed>;
+pub(crate) type Result<T> = std::result::Result<T, Malformed>;
 
 /// A field's number in protobuf, and its name in JSON.
-pub type Field = (u32, &'static str);
+pub(crate) type Field = (u32, &'static str);
 
 #[derive(Clone, Copy, Debug)]
-pub enum Node<'a> {
+pub(crate) enum Node<'a> {
     /// A protobuf message, string or byte string.
     Delimited(&'a [u8]),
     /// The bits of a protobuf number.
@@ -40,7 +40,7 @@ pub enum Node<'a> {
 
 impl<'a> Node<'a> {
     /// Visits each value of the `wanted` fields, with the field's place in `wanted`.
-    pub fn each(
+    pub(crate) fn each(
         self,
         wanted: &[Field],
         visit: impl FnMut(usize, Self) -> Result<()>,
@@ -53,7 +53,7 @@ impl<'a> Node<'a> {
     }
 
     /// The values of fields that are not repeated.
-    pub fn get<const N: usize>(self, wanted: [Field; N]) -> Result<[Option<Self>; N]> {
+    pub(crate) fn get<const N: usize>(self, wanted: [Field; N]) -> Result<[Option<Self>; N]> {
         let mut found = [None; N];
         self.each(&wanted, |place, value| {
             found[place] = Some(value);
@@ -62,7 +62,7 @@ impl<'a> Node<'a> {
         Ok(found)
     }
 
-    pub fn text(self) -> Result<Cow<'a, str>> {
+    pub(crate) fn text(self) -> Result<Cow<'a, str>> {
         #[derive(serde::Deserialize)]
         struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
         match self {
@@ -83,21 +83,21 @@ impl<'a> Node<'a> {
         .ok_or(Malformed::Mistyped("a number or a boolean"))
     }
 
-    pub fn integer(self) -> Result<i64> {
+    pub(crate) fn integer(self) -> Result<i64> {
         // JavaScript writes a time in nanoseconds as a float.
         (self.parse(u64::cast_signed)).or_else(|_| self.float().map(|float| float as i64))
     }
 
-    pub fn float(self) -> Result<f64> {
+    pub(crate) fn float(self) -> Result<f64> {
         self.parse(f64::from_bits)
     }
 
-    pub fn boolean(self) -> Result<bool> {
+    pub(crate) fn boolean(self) -> Result<bool> {
         self.parse(|bits| bits != 0)
     }
 
     /// A trace id in hexadecimal, if it is one.
-    pub fn trace_id(self) -> Option<String> {
+    pub(crate) fn trace_id(self) -> Option<String> {
         let id = match self {
             Self::Delimited(bytes) if bytes.len() == 16 => {
                 bytes.iter().fold(String::new(), |mut hex, byte| {

@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Interceptor;
 use crate::wire::process::signals;
 
-pub use uplink::Uplink;
+pub(crate) use uplink::Uplink;
 
 const PASSED_ON: [Signal; 6] = [
     Signal::SIGTERM,
@@ -40,13 +40,13 @@ const PASSED_ON: [Signal; 6] = [
 const LINGER: Duration = Duration::from_millis(500);
 
 /// What is attached to a relay.
-pub enum Attached {
+pub(crate) enum Attached {
     Tap(Arc<Uplink>),
     Faults(Arc<dyn Interceptor>),
 }
 
 /// Runs `command` behind this process's standard input and output, until it exits.
-pub async fn relay(mut command: Command, attached: Attached) -> io::Result<ExitStatus> {
+pub(crate) async fn relay(mut command: Command, attached: Attached) -> io::Result<ExitStatus> {
     let mut signals = signals(&PASSED_ON)?;
     let (input, output) = (unbuffered(io::stdin())?, unbuffered(io::stdout())?);
     let mut child = command

@@ -21,7 +21,7 @@ const MAX_QUEUED: usize = 32 << 20;
 const LINGER: Duration = Duration::from_millis(200);
 const RETRY_GAPS: [u64; 8] = [1, 1, 2, 4, 8, 15, 30, 60];
 
-pub struct Uplink {
+pub(crate) struct Uplink {
     /// The members that every line shares, each with its comma.
     labels: String,
     prefix: String,
@@ -45,7 +45,7 @@ struct Batch {
 
 impl Uplink {
     /// `prefix` goes before each tool's name.
-    pub fn new(env: Option<&str>, agent: Option<&str>, prefix: &str) -> Self {
+    pub(crate) fn new(env: Option<&str>, agent: Option<&str>, prefix: &str) -> Self {
         let label = |(name, value): (&str, Option<&str>)| {
             Some(format!(r#""{name}":{},"#, serde_json::Value::from(value?)))
         };
@@ -61,7 +61,7 @@ impl Uplink {
     }
 
     /// Records a call from its whole JSON-RPC reply.
-    pub fn record_reply(&self, call: &Call, reply: &[u8], latency: Duration) {
+    pub(crate) fn record_reply(&self, call: &Call, reply: &[u8], latency: Duration) {
         let message = ToolMessage::recognise(reply).filter(|_| call.watched);
         if let Some(output) = message.and_then(|it| it.output()) {
             self.record(call, output, latency);
@@ -129,7 +129,7 @@ impl Uplink {
     }
 
     /// Posts batches with `post` until `stop`, then tries once for each that is left.
-    pub async fn run(&self, post: RequestBuilder, stop: &CancellationToken) {
+    pub(crate) async fn run(&self, post: RequestBuilder, stop: &CancellationToken) {
         loop {
             let queued = self.queue.lock().batches.len();
             match queued {

@@ -11,7 +11,7 @@ use crate::wire::sse::Event;
 /// The API requires a limit, and every model accepts this one.
 const MAX_TOKENS: u32 = 4096;
 
-pub struct Anthropic;
+pub(crate) struct Anthropic;
 
 impl Format for Anthropic {
     fn request(&self, model: &str, conversation: &Conversation) -> Value {

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::wire::sse::Event;
 
-pub struct Chat;
+pub(crate) struct Chat;
 
 impl Format for Chat {
     fn request(&self, model: &str, conversation: &Conversation) -> Value {

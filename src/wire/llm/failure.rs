@@ -66,7 +66,7 @@ impl Failure {
     }
 
     /// Whether every later request would fail too.
-    pub fn is_lasting(&self) -> bool {
+    pub(crate) fn is_lasting(&self) -> bool {
         matches!(
             self,
             Self::BadKey | Self::NoQuota | Self::RateLimited(_) | Self::Misdirected(_)

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::wire::sse::Event;
 
-pub struct Gemini;
+pub(crate) struct Gemini;
 
 impl Format for Gemini {
     /// The model is named in the URL.

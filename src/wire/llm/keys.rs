@@ -44,7 +44,7 @@ impl Rotation {
 }
 
 /// Commas or white space separate several keys.
-pub fn split_keys(listed: &str) -> Vec<String> {
+pub(crate) fn split_keys(listed: &str) -> Vec<String> {
     listed
         .split(',')
         .flat_map(str::split_whitespace)

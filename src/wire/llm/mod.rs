@@ -21,10 +21,12 @@ use serde_json::{Value, json};
 use crate::wire::sse::Event;
 
 pub use failure::Failure;
-pub use keys::{Rotation, split_keys};
+pub use keys::Rotation;
+pub(crate) use keys::split_keys;
 pub use model::Model;
 pub use provider::Provider;
-pub use request::{Request, mask_authored};
+pub use request::Request;
+pub(crate) use request::mask_authored;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -192,7 +194,7 @@ impl Api {
     }
 
     /// Whether a client has the whole reply once it has this event.
-    pub fn ends_stream(self, event: &Event) -> bool {
+    pub(crate) fn ends_stream(self, event: &Event) -> bool {
         self.format().ends_stream(event)
     }
 

@@ -32,7 +32,7 @@ pub struct Model {
 
 impl Model {
     /// With the keys, and the base URL unless one is given, from the provider's usual variables.
-    pub fn from_env(
+    pub(crate) fn from_env(
         provider: Provider,
         name: &str,
         base_url: Option<&str>,
@@ -81,7 +81,7 @@ impl Model {
     }
 
     /// Waits out rate limits, moves on from a dead key, and tries again after a passing failure.
-    pub async fn complete(&self, conversation: &Conversation) -> Result<Turn, Failure> {
+    pub(crate) async fn complete(&self, conversation: &Conversation) -> Result<Turn, Failure> {
         let body = self.api.request(&self.name, conversation);
         let (started, mut gaps, mut limited) = (Instant::now(), RETRY_GAPS.into_iter(), 0);
         loop {

@@ -85,11 +85,11 @@ impl Provider {
         }
     }
 
-    pub fn key_variable(self) -> &'static str {
+    pub(crate) fn key_variable(self) -> &'static str {
         self.facts().key_variables[0]
     }
 
-    pub fn has_key(self) -> bool {
+    pub(crate) fn has_key(self) -> bool {
         !self.keys().is_empty()
     }
 
@@ -104,7 +104,7 @@ impl Provider {
     }
 
     /// The base URL that the provider's own SDK would be redirected to.
-    pub fn url_from_env(self) -> Option<String> {
+    pub(crate) fn url_from_env(self) -> Option<String> {
         variable(self.facts().url_variable)
     }
 

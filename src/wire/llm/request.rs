@@ -89,7 +89,7 @@ impl Request {
 
 /// Blanks what the model or the caller wrote in a reply. Its form changes with every prompt, and
 /// is no part of the provider's contract.
-pub fn mask_authored(reply: &mut Value) {
+pub(crate) fn mask_authored(reply: &mut Value) {
     const TEXTS: [&str; 13] = [
         "content",
         "text",

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::wire::sse::Event;
 
-pub struct Responses;
+pub(crate) struct Responses;
 
 impl Format for Responses {
     fn request(&self, model: &str, conversation: &Conversation) -> Value {

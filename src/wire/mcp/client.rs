@@ -176,7 +176,7 @@ impl<'a> Client<'a> {
     }
 
     /// Ends the session, or gives the process a moment to end by itself.
-    pub async fn close(self) {
+    pub(crate) async fn close(self) {
         match self.transport {
             Transport::Stdio(process) => process.close().await,
             Transport::Http(connection) => connection.close().await,
@@ -251,7 +251,7 @@ pub(super) enum Incoming {
 }
 
 impl Incoming {
-    pub fn read(bytes: &[u8], awaited: &Value) -> Self {
+    pub(crate) fn read(bytes: &[u8], awaited: &Value) -> Self {
         let Some(message) = Message::parse(bytes) else {
             return Self::Other;
         };

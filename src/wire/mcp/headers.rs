@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::Tool;
 
 /// `Mcp-Method`, `Mcp-Name`, and an `Mcp-Param-*` for each argument that `tool` marks.
-pub fn routing_headers(method: &str, params: &Value, tool: Option<&Tool>) -> HeaderMap {
+pub(crate) fn routing_headers(method: &str, params: &Value, tool: Option<&Tool>) -> HeaderMap {
     let mut headers = HeaderMap::new();
     add(&mut headers, "mcp-method", method);
     if let Some(name) = params["name"].as_str().or(params["uri"].as_str()) {

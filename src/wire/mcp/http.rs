@@ -17,7 +17,7 @@ use crate::wire::{net, sse};
 
 const SESSION: &str = "mcp-session-id";
 
-pub struct Connection {
+pub(crate) struct Connection {
     url: Url,
     sender: Arc<Sender>,
     /// The session and the version, once they are known.
@@ -25,7 +25,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(url: Url, sender: Arc<Sender>) -> Self {
+    pub(crate) fn new(url: Url, sender: Arc<Sender>) -> Self {
         let either = HeaderValue::from_static("application/json, text/event-stream");
         Self {
             url,
@@ -34,21 +34,21 @@ impl Connection {
         }
     }
 
-    pub fn set_version(&mut self, version: &str) {
+    pub(crate) fn set_version(&mut self, version: &str) {
         if let Ok(version) = version.try_into() {
             self.standing.insert("mcp-protocol-version", version);
         }
     }
 
-    pub fn reset(&mut self) {
+    pub(crate) fn reset(&mut self) {
         *self = Self::new(self.url.clone(), self.sender.clone());
     }
 
-    pub fn has_session(&self) -> bool {
+    pub(crate) fn has_session(&self) -> bool {
         self.standing.contains_key(SESSION)
     }
 
-    pub async fn notify(&self, message: &Value) -> Result<(), Error> {
+    pub(crate) async fn notify(&self, message: &Value) -> Result<(), Error> {
         let sent = self.send(Method::POST, HeaderMap::new(), Some(message));
         match sent.await?.status() {
             status if status.is_success() => Ok(()),
@@ -56,7 +56,11 @@ impl Connection {
         }
     }
 
-    pub async fn request(&mut self, request: &Value, headers: HeaderMap) -> Result<Value, Error> {
+    pub(crate) async fn request(
+        &mut self,
+        request: &Value,
+        headers: HeaderMap,
+    ) -> Result<Value, Error> {
         let response = self.send(Method::POST, headers, Some(request)).await?;
         let status = response.status();
         if let Some(session) = response.headers().get(SESSION)
@@ -121,7 +125,7 @@ impl Connection {
         self.sender.send(build).await
     }
 
-    pub async fn close(self) {
+    pub(crate) async fn close(self) {
         if self.has_session() {
             let ending = self.send(Method::DELETE, HeaderMap::new(), None);
             let _ = tokio::time::timeout(Duration::from_secs(2), ending).await;

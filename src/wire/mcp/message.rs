@@ -10,7 +10,7 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use super::payload::{CallResult, Output};
 
 /// The most bytes that one message may have.
-pub const MAX_MESSAGE: usize = 64 << 20;
+pub(crate) const MAX_MESSAGE: usize = 64 << 20;
 
 /// A request (`method` and `id`), a notification (`method` alone) or a reply.
 #[derive(Clone, Debug, Deserialize)]
@@ -86,7 +86,7 @@ impl<'a> Message<'a> {
         json!({"jsonrpc": "2.0", "id": id, "result": result})
     }
 
-    pub fn refusal(id: &Value, code: i64, message: &str) -> Value {
+    pub(crate) fn refusal(id: &Value, code: i64, message: &str) -> Value {
         json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
     }
 }

@@ -11,17 +11,19 @@ mod payload;
 mod serve;
 mod stdio;
 
-pub use client::{Client, Endpoint, Error, Server};
-pub use headers::routing_headers;
+pub(crate) use client::{Client, Error};
+pub use client::{Endpoint, Server};
+pub(crate) use headers::routing_headers;
 pub(crate) use message::ToolMessage;
-pub use message::{MAX_MESSAGE, Message, RpcError, Tool, lines};
+pub(crate) use message::{MAX_MESSAGE, RpcError};
+pub use message::{Message, Tool, lines};
 pub(crate) use payload::Output;
 pub use payload::{Payload, payload};
-pub use serve::respond;
+pub(crate) use serve::respond;
 
 /// The modern era's version.
 pub const MODERN: &str = "2026-07-28";
 /// The last version of the legacy era.
 pub const LEGACY: &str = "2025-11-25";
 /// Where in `params._meta` a modern request has its version.
-pub const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+pub(crate) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";

@@ -48,7 +48,7 @@ struct TextBlock<'a> {
 
 impl<'a> CallResult<'a> {
     /// A result without any content gives null.
-    pub fn output(&self) -> Output<'a> {
+    pub(crate) fn output(&self) -> Output<'a> {
         let content = self.content.unwrap_or(RawValue::NULL);
         match self.structured_content {
             _ if self.is_error == Some(true) => Output::Failed,

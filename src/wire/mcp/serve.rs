@@ -11,7 +11,7 @@ const LEGACY_VERSIONS: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", LE
 
 /// Answers one POST. `result` is given each method that is no handshake, with its parameters, and
 /// returns `None` for one that it does not know.
-pub fn respond(
+pub(crate) fn respond(
     body: &[u8],
     name: &str,
     capabilities: &Value,

@@ -21,7 +21,7 @@ use crate::yaml::Secret;
 /// How long a server has to end by itself, and then again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub struct Process {
+pub(crate) struct Process {
     child: Child,
     input: Option<ChildStdin>,
     output: FramedRead<ChildStdout, AnyDelimiterCodec>,
@@ -29,7 +29,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(words: &[String], env: &BTreeMap<String, Secret>) -> Result<Self> {
+    pub(crate) fn start(words: &[String], env: &BTreeMap<String, Secret>) -> Result<Self> {
         let (program, arguments) = words.split_first().context("the command is empty")?;
         let mut command = Command::new(program);
         command.args(arguments);
@@ -53,7 +53,7 @@ impl Process {
         })
     }
 
-    pub async fn notify(&mut self, message: &Value) -> Result<(), Error> {
+    pub(crate) async fn notify(&mut self, message: &Value) -> Result<(), Error> {
         let input = self.input.as_mut().context("the server is closed")?;
         match input.write_all(format!("{message}\n").as_bytes()).await {
             Ok(()) => Ok(()),
@@ -61,7 +61,7 @@ impl Process {
         }
     }
 
-    pub async fn request(&mut self, request: &Value) -> Result<Value, Error> {
+    pub(crate) async fn request(&mut self, request: &Value) -> Result<Value, Error> {
         self.notify(request).await?;
         while let Some(line) = self.output.next().await {
             let line = line.context("cannot read the server's output")?;
@@ -82,7 +82,7 @@ impl Process {
         anyhow!("the server {how} before it answered; run its command to see its log").into()
     }
 
-    pub async fn close(mut self) {
+    pub(crate) async fn close(mut self) {
         self.input = None;
         if timeout(GRACE, self.child.wait()).await.is_err() {
             self.group.signal(Signal::SIGTERM);
