@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::mute::has_new_change;
+use super::mutes::has_new_change;
 use super::{Alert, Entry, Mutes, State};
 use crate::incident::Event;
 use crate::shape::time::{HOUR, Timestamp};

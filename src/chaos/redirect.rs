@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use url::{Position, Url};
 
 use crate::proxy::Upstream;
+use crate::wire::net;
 
 /// An environment variable with a base URL, whose calls are to pass through the session.
 #[derive(Clone)]
@@ -26,10 +27,7 @@ impl std::str::FromStr for Redirect {
         let (name, url) = given.or_else(|| Some((text, std::env::var(text).ok()?))).with_context(|| {
             format!("--upstream-env: {text} is not set\n  fix: set it to the upstream's base URL, or write {text}=URL")
         })?;
-        let url = Url::parse(url.trim())
-            .ok()
-            .filter(|it| matches!(it.scheme(), "http" | "https"));
-        let url = url.with_context(|| {
+        let url = net::web_url(url.trim()).with_context(|| {
             format!("--upstream-env: {name} holds no URL such as https://api.example.com")
         })?;
         ensure!(!name.is_empty(), "--upstream-env needs a variable's name");

@@ -24,13 +24,11 @@ const USUAL_URL: &str = "http://127.0.0.1:7433";
 /// Takes what the hooks take, since they read the same variable: no scheme, or nothing at all.
 fn parse_url(text: &str) -> Result<Url, String> {
     let url = match text.trim() {
-        "" => Url::parse(USUAL_URL),
-        url if url.contains("://") => Url::parse(url),
-        address => Url::parse(&format!("http://{address}")),
+        "" => net::web_url(USUAL_URL),
+        url if url.contains("://") => net::web_url(url),
+        address => net::web_url(&format!("http://{address}")),
     };
-    url.ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| format!("write it as in {USUAL_URL}"))
+    url.ok_or_else(|| format!("write it as in {USUAL_URL}"))
 }
 
 impl Remote {

@@ -112,8 +112,7 @@ impl Default for DaemonFile {
 }
 
 fn web_address<'de, D: serde::Deserializer<'de>>(text: D) -> Result<Option<Url>, D::Error> {
-    let url = Url::parse(&String::deserialize(text)?).ok();
-    let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = net::web_url(&String::deserialize(text)?);
     let fix = "write it as in https://shapewatch.example.com";
     let mistake = || serde::de::Error::custom(yaml::mistake("this is no web address", fix));
     url.map(Some).ok_or_else(mistake)

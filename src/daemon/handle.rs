@@ -113,13 +113,14 @@ impl Daemon {
         Ok(daemon)
     }
 
+    /// Waits a second. Returns false at once if the daemon is stopping.
+    pub(super) async fn next_second(&self) -> bool {
+        let pause = tokio::time::sleep(SECOND);
+        self.shutdown.run_until_cancelled(pause).await.is_some()
+    }
+
     async fn keep_judging(self) {
-        while self
-            .shutdown
-            .run_until_cancelled(tokio::time::sleep(SECOND))
-            .await
-            .is_some()
-        {
+        while self.next_second().await {
             self.blocking(|monitor| monitor.tick(false)).await;
         }
     }

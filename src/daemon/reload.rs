@@ -60,12 +60,7 @@ impl Files {
 }
 
 pub(crate) async fn follow(daemon: Daemon, mut files: Files) {
-    while daemon
-        .shutdown
-        .run_until_cancelled(sleep(SECOND))
-        .await
-        .is_some()
-    {
+    while daemon.next_second().await {
         let listing = block_in_place(|| files.list());
         if listing == files.loaded {
             continue;

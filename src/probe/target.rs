@@ -169,10 +169,8 @@ impl Section<'_> {
     }
 
     fn url(&self, key: &str, text: &Secret) -> Result<Url, ConfigError> {
-        let url = Url::parse(text.expose()).ok();
         let fix = "write it as in https://api.example.com/items/1, and check its variables";
-        url.filter(|url| matches!(url.scheme(), "http" | "https"))
-            .ok_or_else(|| self.error(key, "this is no HTTP address", fix))
+        net::web_url(text.expose()).ok_or_else(|| self.error(key, "this is no HTTP address", fix))
     }
 
     fn sender(

@@ -33,9 +33,8 @@ impl FromStr for Upstream {
 
     /// Errors never quote the URL, which may hold a secret.
     fn from_str(text: &str) -> Result<Self> {
-        let url = url::Url::parse(text).ok();
-        let url = (url.filter(|url| matches!(url.scheme(), "http" | "https")))
-            .context("an upstream is a URL such as https://api.example.com")?;
+        let url =
+            net::web_url(text).context("an upstream is a URL such as https://api.example.com")?;
         ensure!(
             url.username().is_empty() && url.password().is_none(),
             "an upstream's URL takes no user or password: send an Authorization header instead"

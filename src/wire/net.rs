@@ -9,6 +9,7 @@ use http::header::RETRY_AFTER;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use url::Url;
 
 use crate::shape::time::Timestamp;
 
@@ -41,6 +42,12 @@ pub fn client() -> reqwest::ClientBuilder {
 /// The causes of a failed request, without its URL, which may hold a secret.
 pub(crate) fn describe(error: reqwest::Error) -> String {
     format!("{:#}", anyhow::Error::new(error.without_url()))
+}
+
+/// `None` unless the text is an `http` or `https` URL.
+pub(crate) fn web_url(text: &str) -> Option<Url> {
+    let url = Url::parse(text).ok()?;
+    matches!(url.scheme(), "http" | "https").then_some(url)
 }
 
 /// Whether a URL's host, which has IPv6 addresses in brackets, is this machine.

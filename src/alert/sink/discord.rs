@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Attempt, Flaw, Habits, Retry, Sink, code_block, http};
+use super::{Attempt, Habits, Retry, Sink, code_block, http};
 use crate::alert::wording::clip;
 use crate::alert::{Message, Wording};
 use crate::shape::time::SECOND;
@@ -69,10 +69,6 @@ impl Sink for Discord {
 
     fn address(&self) -> &Secret {
         &self.url
-    }
-
-    fn check(&self) -> Result<(), Flaw> {
-        http::url(&self.url).map(drop)
     }
 
     fn habits(&self) -> Habits {

@@ -23,10 +23,8 @@ static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| {
 });
 
 pub(crate) fn url(address: &Secret) -> Result<Url, Flaw> {
-    let url = Url::parse(&address.current()).ok();
     let fix = "write it as in https://example.com/path";
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or(Flaw::new("url", "is not an HTTP address", fix))
+    net::web_url(&address.current()).ok_or(Flaw::new("url", "is not an HTTP address", fix))
 }
 
 pub(crate) fn headers(written: &BTreeMap<String, Secret>) -> Result<HeaderMap, Flaw> {

@@ -37,7 +37,10 @@ pub trait Sink: Debug + Send + Sync {
     fn kind(&self) -> &'static str;
     /// The setting that says where alerts go.
     fn address(&self) -> &Secret;
-    fn check(&self) -> Result<(), Flaw>;
+    /// Finds a mistake in its settings. Most have only an HTTP address to check.
+    fn check(&self) -> Result<(), Flaw> {
+        http::url(self.address()).map(drop)
+    }
     fn habits(&self) -> Habits;
     fn send<'a>(&'a self, message: &'a Message) -> Attempt<'a>;
 }

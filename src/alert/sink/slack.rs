@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Attempt, Flaw, Habits, Retry, Sink, code_block, fit, http};
+use super::{Attempt, Habits, Retry, Sink, code_block, fit, http};
 use crate::alert::wording::clip;
 use crate::alert::{Message, Wording};
 use crate::shape::time::SECOND;
@@ -62,10 +62,6 @@ impl Sink for Slack {
 
     fn address(&self) -> &Secret {
         &self.url
-    }
-
-    fn check(&self) -> Result<(), Flaw> {
-        http::url(&self.url).map(drop)
     }
 
     fn habits(&self) -> Habits {

@@ -9,7 +9,7 @@ use super::drills::{self, Drill};
 use super::inject;
 use crate::chaos::experiment::Order;
 use crate::daemon::Daemon;
-use crate::shape::time::{SECOND, Timestamp};
+use crate::shape::time::Timestamp;
 use crate::wire::clock;
 
 pub(crate) fn start(daemon: &Daemon) {
@@ -32,9 +32,9 @@ struct Conductor {
 
 impl Conductor {
     async fn run(mut self) {
-        let (shutdown, mut was_stuck) = (self.daemon.shutdown.clone(), false);
+        let mut was_stuck = false;
         loop {
-            let is_last = shutdown.is_cancelled();
+            let is_last = self.daemon.shutdown.is_cancelled();
             let round = self.round().await;
             if let (Err(error), false) = (&round, was_stuck) {
                 tracing::warn!("cannot keep up with the chaos experiments: {error:#}");
@@ -43,9 +43,7 @@ impl Conductor {
             if is_last {
                 return;
             }
-            shutdown
-                .run_until_cancelled(tokio::time::sleep(SECOND))
-                .await;
+            self.daemon.next_second().await;
         }
     }
 

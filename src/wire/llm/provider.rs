@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::Api;
+use crate::wire::net;
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
@@ -124,8 +125,7 @@ impl Provider {
     /// version, so both spellings work.
     pub(super) fn base(self, base_url: Option<&str>) -> Result<Url> {
         let facts = self.facts();
-        let url = Url::parse(base_url.unwrap_or(facts.origin)).ok();
-        let mut url = (url.filter(|url| matches!(url.scheme(), "http" | "https")))
+        let mut url = net::web_url(base_url.unwrap_or(facts.origin))
             .context("a base URL is written as in http://127.0.0.1:8080/v1")?;
         ensure!(
             url.password().is_none(),
