@@ -3,6 +3,7 @@
 
 mod access;
 mod commands;
+mod connecting;
 mod crashes;
 mod fleet;
 mod ingest;

@@ -1,25 +1,26 @@
 //! The store as the schema `shapewatch` of a PostgreSQL database, shared by a fleet.
 
+mod address;
+mod trust;
+
 use std::collections::HashMap;
 use std::error::Error;
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::BytesMut;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls_platform_verifier::BuilderVerifierExt;
 use tokio::runtime::Runtime;
+use tokio::time::timeout;
 use tokio_postgres::config::SslMode;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{Client, Config, Statement};
-use tokio_postgres_rustls::MakeRustlsConnect;
-use url::Url;
+use tokio_postgres::{Client, Config, SimpleQueryMessage, Statement};
 
 use super::{Access, Backend, Db, Row, Value, schema};
 use crate::params;
-use crate::wire::net;
+use address::Address;
 
 /// The longest wait for any one answer from the server.
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,83 +29,95 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const SESSION: &str = "SET search_path = shapewatch; SET client_min_messages = warning;
     SET idle_session_timeout = '15s'; SET idle_in_transaction_session_timeout = '15s'";
 
+/// How long a second connection may take to show whether it shares the first one's session.
+const SECOND_CONNECTION: Duration = Duration::from_secs(2);
+
 pub(crate) struct Server {
-    config: Config,
-    tls: MakeRustlsConnect,
-    name: String,
+    address: Address,
+    keeps_sessions: AtomicBool,
 }
 
 impl Server {
     pub(crate) fn at(url: &str) -> Result<Self> {
-        let parsed = Url::parse(url).ok();
-        let mut url = parsed
-            .filter(|url| matches!(url.scheme(), "postgres" | "postgresql"))
-            .context("write --database as postgres://USER:PASSWORD@HOST:PORT/NAME")?;
-        let option = |name| {
-            let pair = url.query_pairs().find(|(key, _)| key == name);
-            pair.map(|(_, value)| value.into_owned())
-        };
-        let (mode, root) = (option("sslmode"), option("sslrootcert"));
-        let pairs = url.query().unwrap_or_default().split('&');
-        let others: Vec<_> = pairs
-            .filter(|pair| !pair.starts_with("sslmode=") && !pair.starts_with("sslrootcert="))
-            .collect();
-        let others = others.join("&");
-        url.set_query(Some(&*others).filter(|query| !query.is_empty()));
-
-        let mut config: Config = url.as_str().parse().context("--database is not valid")?;
-        config.ssl_mode(ssl_mode(mode.as_deref(), root.is_some(), &url)?);
-        config.application_name("shapewatch");
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-            config.password(password);
-        }
-        let (host, port) = (url.host_str().unwrap_or(""), url.port().unwrap_or(5432));
         Ok(Self {
-            tls: MakeRustlsConnect::new(trusting(root.as_deref(), config.get_ssl_mode())?),
-            config,
-            name: format!("postgres://{host}:{port}{}", url.path()),
+            address: url.parse()?,
+            keeps_sessions: AtomicBool::new(false),
         })
     }
-}
 
-/// A certificate is always verified. A server on this machine is spoken to without one by default.
-fn ssl_mode(mode: Option<&str>, root: bool, url: &Url) -> Result<SslMode> {
-    Ok(match mode {
-        None if root => SslMode::Require,
-        None if url.host_str().is_none_or(net::is_loopback) => SslMode::Disable,
-        None | Some("prefer") => SslMode::Prefer,
-        Some("disable") => SslMode::Disable,
-        Some("require" | "verify-ca" | "verify-full") => SslMode::Require,
-        Some(other) => bail!("sslmode={other} is unknown: use disable, prefer or verify-full"),
-    })
-}
-
-fn trusting(root: Option<&str>, mode: SslMode) -> Result<rustls::ClientConfig> {
-    let builder = rustls::ClientConfig::builder_with_provider(net::tls_provider().into())
-        .with_safe_default_protocol_versions()?;
-    let file = root.filter(|&file| file != "system");
-    if file.is_none() && mode != SslMode::Disable {
-        return Ok(builder.with_platform_verifier()?.with_no_client_auth());
-    }
-    let mut roots = rustls::RootCertStore::empty();
-    if let Some(file) = file {
-        let unreadable = || format!("cannot read sslrootcert {file}");
-        for certificate in CertificateDer::pem_file_iter(file).with_context(unreadable)? {
-            roots.add(certificate.with_context(unreadable)?)?;
+    /// Connects to the first host that will do.
+    async fn first_host(&self) -> Result<Client> {
+        let mut failures = Vec::new();
+        for host in &self.address.hosts {
+            let patience = *host.get_connect_timeout().unwrap_or(&TIMEOUT);
+            let failure = match timeout(patience, self.dial(host)).await {
+                Ok(Ok(client)) => return self.check_sessions(host, client).await,
+                Ok(Err(error)) => format!("{:#}", anyhow!(error)),
+                Err(_) => format!("the database did not answer within {patience:?}"),
+            };
+            failures.push(failure);
         }
+        bail!(failures.join("; "))
     }
-    Ok(builder.with_root_certificates(roots).with_no_client_auth())
+
+    async fn dial(&self, host: &Config) -> Result<Client, tokio_postgres::Error> {
+        let tls = &self.address.tls;
+        let (client, connection) = match host.connect(tls.clone()).await {
+            Err(error) if self.address.may_go_plain(host) && refuses_tls(&error) => {
+                let mut plain = host.clone();
+                plain.ssl_mode(SslMode::Disable).connect(tls.clone()).await
+            }
+            connected => connected,
+        }?;
+        tokio::spawn(connection);
+        Ok(client)
+    }
+
+    /// The lead and the settings belong to a session, so this must pass before either is touched.
+    /// A pooler that lends sessions by transaction gives one client several, or two clients the same.
+    async fn check_sessions(&self, host: &Config, client: Client) -> Result<Client> {
+        if self.keeps_sessions.load(Relaxed) {
+            return Ok(client);
+        }
+        let first = session_id(&client).await?;
+        let mut is_ours = session_id(&client).await? == first;
+        let second = async { session_id(&self.dial(host).await?).await };
+        // A pool of sessions may have no other to give, which is no fault.
+        if let Ok(Ok(second)) = timeout(SECOND_CONNECTION, second).await {
+            is_ours &= second != first;
+        }
+        ensure!(
+            is_ours && session_id(&client).await? == first,
+            "the database is behind a pooler in transaction mode, where no daemon can hold the lead\n  \
+             fix: connect to the server itself, or to a pool with pool_mode = session"
+        );
+        self.keeps_sessions.store(true, Relaxed);
+        Ok(client)
+    }
+}
+
+/// Whether the handshake failed, or pg_hba.conf has no line for this kind of connection.
+fn refuses_tls(error: &tokio_postgres::Error) -> bool {
+    error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+        || error.to_string().contains("TLS handshake")
+}
+
+/// Asks in a way that leaves no prepared statement behind.
+async fn session_id(client: &Client) -> Result<String> {
+    let answer = timeout(TIMEOUT, client.simple_query("SELECT pg_backend_pid()")).await;
+    let answer = answer.context("the database did not answer in time")??;
+    let id = answer.iter().find_map(|message| match message {
+        SimpleQueryMessage::Row(row) => row.get(0),
+        _ => None,
+    });
+    Ok(id.context("the database named no session")?.into())
 }
 
 impl Backend for Server {
     fn connect(&self) -> Result<Box<dyn Db>> {
         let mut driver = Driver::new()?;
-        let client = driver.wait(async {
-            let (client, connection) = self.config.connect(self.tls.clone()).await?;
-            tokio::spawn(connection);
-            client.batch_execute(SESSION).await?;
-            Ok(client)
-        })?;
+        let client = driver.runtime()?.block_on(self.first_host())?;
+        driver.wait(client.batch_execute(SESSION))?;
         let statements = HashMap::new();
         Ok(Box::new(Session {
             client,
@@ -147,7 +160,7 @@ impl Backend for Server {
 
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
+        f.write_str(&self.address.name)
     }
 }
 
@@ -160,9 +173,15 @@ impl Driver {
         Ok(Self(Some(builder.enable_all().build()?)))
     }
 
+    fn runtime(&self) -> Result<&Runtime> {
+        self.0.as_ref().context("the connection was given up")
+    }
+
     fn wait<T>(&mut self, io: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
-        let runtime = self.0.as_ref().context("the connection was given up")?;
-        let Ok(answer) = runtime.block_on(async { tokio::time::timeout(TIMEOUT, io).await }) else {
+        let Ok(answer) = self
+            .runtime()?
+            .block_on(async { timeout(TIMEOUT, io).await })
+        else {
             *self = Self(None);
             bail!("the database did not answer within {TIMEOUT:?}");
         };
