@@ -39,7 +39,7 @@ pub struct Entry {
 }
 
 /// How delivery to one sink stands.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct SinkStatus {
     pub name: String,
     /// `webhook`, `email` and so on.
@@ -88,8 +88,14 @@ impl Entry {
     }
 
     pub(super) fn is_due(&self, now: Timestamp) -> bool {
-        !self.was_tried() || self.at + backoff(self.attempts) <= now
+        !self.was_tried() || elapsed(self.at, now) >= backoff(self.attempts)
     }
+}
+
+/// How long a wait that began at `start` has lasted. It counts in both directions, so that a clock
+/// that is set back cannot make a wait last more than twice its length.
+pub(super) fn elapsed(start: Timestamp, now: Timestamp) -> Duration {
+    now.since(start).max(start.since(now))
 }
 
 /// The wait after so many failures in a row: 1 s, 2 s, 4 s and so on.

@@ -26,7 +26,7 @@ pub(crate) fn enqueue(db: &mut dyn Db, routes: &[Route], event: &Event) -> Resul
     let told = db.query(told, params![&event.id])?;
     let mut sinks: BTreeSet<String> = told.iter().map(|row| row.get(0)).collect::<Result<_>>()?;
     let wanting = routes.iter().filter(|route| route.wants(event));
-    sinks.extend(wanting.map(|route| route.name.clone()));
+    sinks.extend(wanting.flat_map(Route::lanes).map(|lane| lane.name));
     sinks
         .iter()
         .try_for_each(|sink| add(db, sink, event.clone()))
@@ -93,25 +93,30 @@ fn entries(rows: Vec<Row>) -> Result<Vec<Entry>> {
     rows.iter().map(|row| row.json(0)).collect()
 }
 
-pub(crate) fn status(db: &mut dyn Db, route: &Route) -> Result<SinkStatus> {
-    let waiting = "SELECT count(*), min(raised) FROM outbox WHERE sink = $1 AND state = 'pending'";
-    let waiting = db.one(waiting, params![&route.name])?;
-    let delivered = "SELECT max(at) FROM outbox WHERE sink = $1 AND state IN ('sent', 'digested')";
-    let last_delivered: Option<Timestamp> = db.one(delivered, params![&route.name])?.get(0)?;
-    let failure = "SELECT note FROM outbox WHERE sink = $1 AND note IS NOT NULL
-        AND (state = 'pending' OR (state = 'failed' AND at > $2)) ORDER BY at DESC LIMIT 1";
-    let failure = db.query(
-        failure,
-        params![&route.name, last_delivered.unwrap_or_default()],
-    )?;
-    Ok(SinkStatus {
+pub(crate) fn status(db: &mut dyn Db, route: &Route, now: Timestamp) -> Result<SinkStatus> {
+    let mut status = SinkStatus {
         name: route.name.clone(),
         kind: route.sink.kind().into(),
-        pending: waiting.get(0)?,
-        pending_since: waiting.get(1)?,
-        last_delivered,
-        error: failure.first().map(|row| row.get(0)).transpose()?,
-    })
+        ..SinkStatus::default()
+    };
+    let waiting = "SELECT count(*), min(raised) FROM outbox WHERE sink = $1 AND state = 'pending'";
+    // A delivery from before the clock was set back must not hide the failures since.
+    let delivered = "SELECT max(at) FROM outbox
+        WHERE sink = $1 AND state IN ('sent', 'digested') AND at <= $2";
+    let failure = "SELECT note FROM outbox WHERE sink = $1 AND note IS NOT NULL
+        AND (state = 'pending' OR (state = 'failed' AND at > $2)) ORDER BY at DESC LIMIT 1";
+    for Route { name, .. } in &route.lanes() {
+        let waiting = db.one(waiting, params![name])?;
+        let since: Option<Timestamp> = waiting.get(1)?;
+        let delivered: Option<Timestamp> = db.one(delivered, params![name, now])?.get(0)?;
+        let failure = db.query(failure, params![name, delivered.unwrap_or_default()])?;
+        let failure = failure.first().map(|row| row.get(0)).transpose()?;
+        status.pending += waiting.get::<u64>(0)?;
+        status.pending_since = status.pending_since.into_iter().chain(since).min();
+        status.last_delivered = status.last_delivered.max(delivered);
+        status.error = status.error.or(failure);
+    }
+    Ok(status)
 }
 
 pub(crate) fn expire(db: &mut dyn Db, now: Timestamp) -> Result<u64> {

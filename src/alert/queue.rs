@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
-use super::entry::backoff;
+use super::entry::{backoff, elapsed};
 use super::thread::Thread;
 use super::{Alert, Entry, Failure, Mutes, Retry, Route, State};
 use crate::incident::{Event, EventKind, Severity};
@@ -21,7 +21,9 @@ const GATHER: Duration = Duration::from_secs(10);
 pub struct Queue {
     route: Route,
     threads: BTreeMap<ThreadKey, Thread>,
-    paused_until: Timestamp,
+    last_attempt: Timestamp,
+    /// How long nothing is sent after the last attempt.
+    pause: Duration,
     failures: u32,
     refreshed: Timestamp,
 }
@@ -37,7 +39,8 @@ impl Queue {
         Self {
             route,
             threads: BTreeMap::new(),
-            paused_until: Timestamp::default(),
+            last_attempt: Timestamp::default(),
+            pause: Duration::ZERO,
             failures: 0,
             refreshed: Timestamp::default(),
         }
@@ -54,9 +57,18 @@ impl Queue {
             let earliest = began.entry(event.id.clone()).or_insert(event.at);
             *earliest = event.at.min(*earliest);
         }
+        // An open incident is its tool's latest, even if the clock was set back before it began.
+        let ended = entries.iter().filter(|entry| entry.resolves());
+        let ended: BTreeSet<_> = ended.map(|entry| entry.event.id.clone()).collect();
         entries.sort_by_cached_key(|entry| {
             let Event { id, sequence, .. } = &entry.event;
-            (began[id], id.clone(), *sequence, entry.reminder)
+            (
+                !ended.contains(id),
+                began[id],
+                id.clone(),
+                *sequence,
+                entry.reminder,
+            )
         });
         self.threads.clear();
         entries.into_iter().for_each(|entry| self.push(entry));
@@ -109,15 +121,15 @@ impl Queue {
 
     /// What to send now as one message. Follow it with [`Queue::record`].
     pub fn next(&self, mutes: &Mutes, now: Timestamp) -> Option<Vec<Alert>> {
-        if now < self.paused_until {
+        if elapsed(self.last_attempt, now) < self.pause {
             return None;
         }
         let threads = self.threads.values();
         let ready = threads.map(|thread| (thread, thread.ready(mutes, now)));
         let ready: Vec<_> = ready.filter(|(_, free)| !free.is_empty()).collect();
         if self.route.sink.habits().digests {
-            let (tools_told, gathered) = self.burst(now);
-            if tools_told >= BURST && now < gathered {
+            let (tools_told, is_gathering) = self.burst(now);
+            if tools_told >= BURST && is_gathering {
                 return None;
             }
             if ready.len() > BURST || (ready.len() > 1 && tools_told >= BURST) {
@@ -135,17 +147,17 @@ impl Queue {
         Some(vec![thread.alert(free[0])])
     }
 
-    /// How many tools the sink heard of lately, and when a digest would be ripe.
-    fn burst(&self, now: Timestamp) -> (usize, Timestamp) {
-        let is_recent = |entry: &&Entry| now.since(entry.at) < BURST_PERIOD;
+    /// How many tools the sink heard of lately, and whether the next digest is still gathering.
+    fn burst(&self, now: Timestamp) -> (usize, bool) {
+        let is_recent = |entry: &&Entry| elapsed(entry.at, now) < BURST_PERIOD;
         let told = self.threads.values().filter_map(Thread::last_delivered);
         let told: Vec<_> = told.filter(is_recent).map(|entry| entry.at).collect();
         let digested = self
             .entries()
             .filter(|entry| entry.state == State::Digested);
         let digests: BTreeSet<_> = digested.filter(is_recent).map(|entry| entry.at).collect();
-        let last = told.iter().copied().max().unwrap_or_default();
-        (told.len(), last + GATHER * (1 << digests.len().min(4)))
+        let gather = GATHER * (1 << digests.len().min(4));
+        (told.len(), told.iter().any(|&at| elapsed(at, now) < gather))
     }
 
     /// Notes how sending `alerts` went. Returns the entries to store.
@@ -185,19 +197,18 @@ impl Queue {
                 pace
             }
         };
-        self.paused_until = now + wait;
+        (self.last_attempt, self.pause) = (now, wait);
     }
 
-    /// Every open incident that the sink knows, if it forgets them unless they are repeated.
+    /// What is open or has just ended, for a sink that forgets unless it is told again.
     pub fn refresh(&mut self, now: Timestamp) -> Option<Vec<Alert>> {
         let every = self.route.sink.habits().refresh_every?;
-        if now < self.refreshed + every {
+        if elapsed(self.refreshed, now) < every {
             return None;
         }
         self.refreshed = now;
-        let told = self.threads.values().filter_map(Thread::last_delivered);
-        let open = told.filter(|entry| !entry.resolves());
-        let alerts: Vec<_> = open.map(|entry| entry.event.clone().into()).collect();
+        let threads = self.threads.values();
+        let alerts: Vec<_> = threads.flat_map(|thread| thread.repeats(now)).collect();
         Some(alerts).filter(|alerts| !alerts.is_empty())
     }
 }

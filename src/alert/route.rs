@@ -58,9 +58,28 @@ pub struct Route {
     pub drills: bool,
     tools: Option<Vec<String>>,
     envs: Option<Vec<String>>,
+    recipients: Vec<(String, Arc<dyn Sink>)>,
 }
 
 impl Route {
+    /// One route for each queue. Every recipient has its own, so that one who refuses an alert is
+    /// retried alone and holds up no other. The first has the definition's name.
+    pub fn lanes(&self) -> Vec<Self> {
+        if self.recipients.is_empty() {
+            return vec![self.clone()];
+        }
+        let lane = |(place, (recipient, sink)): (usize, &(String, Arc<dyn Sink>))| Self {
+            name: match place {
+                0 => self.name.clone(),
+                _ => format!("{} ({recipient})", self.name),
+            },
+            sink: sink.clone(),
+            recipients: Vec::new(),
+            ..self.clone()
+        };
+        self.recipients.iter().enumerate().map(lane).collect()
+    }
+
     /// Whether the sink should start to hear of this incident. It then hears the rest of it.
     pub fn wants(&self, event: &Event) -> bool {
         event.severity >= self.min_severity
@@ -132,6 +151,7 @@ fn route(Located { value, origin }: Located<Definition>) -> Result<Option<Route>
     let remind_every = value.remind_every.or(usual_reminder);
     Ok(Some(Route {
         name: value.name,
+        recipients: sink.recipients(),
         sink,
         min_severity: value.min_severity.unwrap_or(habits.min_severity),
         remind_every: remind_every.filter(|every| !every.is_zero()),

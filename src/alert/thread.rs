@@ -3,8 +3,10 @@
 //! While a thread is held, only each incident's latest event waits. So the end of a hold tells
 //! the sink how things stand, and not all that happened meanwhile.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::entry::elapsed;
 use super::mutes::has_new_change;
 use super::{Alert, Entry, Mutes, State};
 use crate::incident::Event;
@@ -15,6 +17,8 @@ const FLAPS: usize = 3;
 /// A flapping tool has to keep its state this long before a sink hears of it.
 const CALM: Duration = Duration::from_secs(15 * 60);
 const LONGEST_DAMPING: Duration = Duration::from_secs(4 * 3600);
+/// Alertmanager asks for the end of an alert to be repeated this long, in case it restarts.
+const ENDS_REPEATED: Duration = Duration::from_secs(5 * 60);
 
 /// Oldest first, and never empty.
 pub(super) struct Thread(pub Vec<Entry>);
@@ -66,7 +70,8 @@ impl Thread {
             (entry.resolves() || fell) && latest.at.since(entry.event.at) < HOUR
         });
         !latest.drill
-            && now < (latest.at + CALM).min(told.at + LONGEST_DAMPING)
+            && elapsed(latest.at, now) < CALM
+            && elapsed(told.at, now) < LONGEST_DAMPING
             && recoveries.count() >= FLAPS
             && !self
                 .pending()
@@ -134,7 +139,7 @@ impl Thread {
     pub(crate) fn overdue(&self, every: Duration, mutes: &Mutes, now: Timestamp) -> Option<&Entry> {
         let latest = self.latest();
         let heard = self.0.iter().rfind(|entry| entry.was_tried())?;
-        let is_overdue = heard.at + every <= now
+        let is_overdue = elapsed(heard.at, now) >= every
             && !latest.resolves()
             && !latest.event.drill
             && self.pending().next().is_none()
@@ -149,6 +154,28 @@ impl Thread {
             reminder: self.0[index].reminder,
             previous: self.heard_before(index).map(|heard| heard.event.severity),
         }
+    }
+
+    /// How each incident stands for the sink, once for every severity that it lately left.
+    pub(crate) fn repeats(&self, now: Timestamp) -> Vec<Alert> {
+        let delivered = (0..self.0.len()).filter(|&index| self.0[index].is_delivered());
+        let delivered: Vec<_> = delivered.collect();
+        let mut repeats = Vec::new();
+        for incident in delivered.chunk_by(|&a, &b| self.0[a].event.id == self.0[b].event.id) {
+            let last = &self.0[incident[incident.len() - 1]];
+            let mut left: BTreeSet<_> = (incident.iter())
+                .filter(|&&index| elapsed(self.0[index].at, now) <= ENDS_REPEATED)
+                .filter_map(|&index| Some(self.heard_before(index)?.event.severity))
+                .collect();
+            if left.is_empty() && !last.resolves() {
+                left.insert(last.event.severity);
+            }
+            repeats.extend(left.into_iter().map(|severity| Alert {
+                previous: Some(severity),
+                ..last.event.clone().into()
+            }));
+        }
+        repeats
     }
 }
 

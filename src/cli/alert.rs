@@ -33,7 +33,9 @@ pub(crate) fn run(Command::Test { names, json }: Command) -> Outcome {
     let routes = chosen(&names)?;
     super::block_on(async {
         let reports = join_all(routes.iter().map(async |route| {
-            let error = try_sink(route).await.err().map(|failure| failure.cause);
+            let outcomes = join_all(route.lanes().iter().map(try_sink)).await;
+            let causes = outcomes.into_iter().filter_map(|it| Some(it.err()?.cause));
+            let error = causes.reduce(|all, cause| format!("{all}; {cause}"));
             Report {
                 name: &route.name,
                 kind: route.sink.kind(),

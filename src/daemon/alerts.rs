@@ -12,9 +12,9 @@ use futures_util::FutureExt;
 use prometheus::{IntCounterVec, IntGaugeVec, Registry};
 use tokio_util::sync::CancellationToken;
 
-use super::Daemon;
 use super::metrics::{options, register};
-use crate::alert::{Alert, Entry, Failure, Message, Mutes, Queue, mutes, outbox};
+use super::{Config, Daemon};
+use crate::alert::{Alert, Entry, Failure, Message, Mutes, Queue, Route, mutes, outbox};
 use crate::shape::time::SECOND;
 use crate::wire::clock;
 
@@ -49,24 +49,25 @@ pub(crate) fn start(daemon: &Daemon) -> Result<()> {
     Ok(())
 }
 
-/// Keeps one courier running for each name in `alerts/`.
+/// Keeps one courier running for each queue of the sinks in `alerts/`.
 async fn staff(daemon: Daemon, metrics: Metrics) {
     let mut configs = daemon.configs();
     let mut running: HashMap<String, CancellationToken> = HashMap::new();
     while !daemon.shutdown.is_cancelled() {
         let config = configs.borrow_and_update().clone();
-        let is_gone = |name: &String| config.alerts.iter().all(|route| route.name != *name);
+        let is_gone = |name: &String| lanes(&config).all(|(_, lane)| lane.name != *name);
         running
             .extract_if(|name, _| is_gone(name))
             .for_each(|(_, stop)| stop.cancel());
-        for route in &config.alerts {
-            running.entry(route.name.clone()).or_insert_with(|| {
+        for (route, lane) in lanes(&config) {
+            running.entry(lane.name.clone()).or_insert_with(|| {
                 let stop = daemon.shutdown.child_token();
                 let courier = Courier {
                     daemon: daemon.clone(),
                     metrics: metrics.clone(),
                     stop: stop.clone(),
-                    queue: Queue::new(route.clone()),
+                    route: route.clone(),
+                    queue: Queue::new(lane),
                     is_loaded: false,
                     unsaved: Vec::new(),
                 };
@@ -78,11 +79,19 @@ async fn staff(daemon: Daemon, metrics: Metrics) {
     }
 }
 
-/// Keeps one sink's queue in step with the store, and makes its attempts.
+/// The route of each queue, after that of the sink which it belongs to.
+fn lanes(config: &Config) -> impl Iterator<Item = (&Route, Route)> {
+    let routes = config.alerts.iter();
+    routes.flat_map(|route| route.lanes().into_iter().map(move |lane| (route, lane)))
+}
+
+/// Keeps one queue in step with the store, and makes its attempts.
 struct Courier {
     daemon: Daemon,
     metrics: Metrics,
     stop: CancellationToken,
+    /// The whole sink, which is what the log and the metrics speak of.
+    route: Route,
     queue: Queue,
     /// False at first, and once another daemon may have changed the entries.
     is_loaded: bool,
@@ -115,7 +124,7 @@ impl Courier {
     }
 
     fn sink(&self) -> &str {
-        &self.queue.route().name
+        &self.route.name
     }
 
     fn may_send(&self) -> bool {
@@ -162,11 +171,11 @@ impl Courier {
 
     /// Takes in an edited definition and new entries. Returns the mutes.
     async fn catch_up(&mut self) -> Result<Mutes> {
-        let config = self.daemon.config();
-        if let Some(route) = config.alerts.iter().find(|route| route.name == self.sink())
-            && !Arc::ptr_eq(&route.sink, &self.queue.route().sink)
+        let (config, name) = (self.daemon.config(), self.queue.route().name.clone());
+        if let Some((route, lane)) = lanes(&config).find(|(_, lane)| lane.name == name)
+            && !Arc::ptr_eq(&lane.sink, &self.queue.route().sink)
         {
-            (self.queue, self.is_loaded) = (Queue::new(route.clone()), false);
+            (self.route, self.queue, self.is_loaded) = (route.clone(), Queue::new(lane), false);
         }
         if !self.is_loaded {
             let (store, route) = (&self.daemon.store, self.queue.route().clone());
@@ -174,11 +183,10 @@ impl Courier {
         }
         let pending = self.queue.entries().filter(|entry| entry.is_pending());
         let known = self.is_loaded.then_some(pending.count() as u64);
-        let sink = self.sink().to_owned();
         let read = self.daemon.store.read(move |db| {
             // Only this task settles entries, so the same count means the same entries.
-            let is_behind = Some(outbox::count_pending(db, &sink)?) != known;
-            let entries = is_behind.then(|| outbox::of_sink(db, &sink, clock::now()));
+            let is_behind = Some(outbox::count_pending(db, &name)?) != known;
+            let entries = is_behind.then(|| outbox::of_sink(db, &name, clock::now()));
             Ok((entries.transpose()?, mutes::active(db, clock::now())?))
         });
         let (entries, mutes) = read.await?;
@@ -243,8 +251,10 @@ impl Courier {
     }
 
     async fn publish(&self) -> Result<()> {
-        let (store, route) = (&self.daemon.store, self.queue.route().clone());
-        let status = store.read(move |db| outbox::status(db, &route)).await?;
+        let (store, route) = (&self.daemon.store, self.route.clone());
+        let status = store
+            .read(move |db| outbox::status(db, &route, clock::now()))
+            .await?;
         let set = |gauge: &IntGaugeVec, value| gauge.with_label_values(&[self.sink()]).set(value);
         set(&self.metrics.pending, status.pending as i64);
         set(&self.metrics.failing, status.error.is_some().into());

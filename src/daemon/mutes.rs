@@ -15,7 +15,10 @@ impl Daemon {
     pub(crate) async fn alerting(&self) -> anyhow::Result<(Vec<SinkStatus>, Mutes)> {
         let config = self.config();
         let read = self.store.read(move |db| {
-            let sinks = config.alerts.iter().map(|route| outbox::status(db, route));
+            let sinks = config
+                .alerts
+                .iter()
+                .map(|route| outbox::status(db, route, clock::now()));
             Ok((
                 sinks.collect::<Result<_, _>>()?,
                 mutes::active(db, clock::now())?,

@@ -122,7 +122,7 @@ impl Slot {
             None => (start, Some(start)),
         };
         loop {
-            let mut effort = self.wait(due).await;
+            let mut effort = self.wait(start, due).await;
             // One lucky call must not clear a failure that hits only some.
             if last == ProbeOutcome::Failed {
                 effort = Effort::Thorough;
@@ -144,9 +144,15 @@ impl Slot {
     }
 
     /// Goes by the wall clock, which a timer leaves behind when the machine sleeps.
-    async fn wait(&self, due: Option<Timestamp>) -> Effort {
+    async fn wait(&self, start: Timestamp, mut due: Option<Timestamp>) -> Effort {
+        let mut now = clock::now();
         loop {
-            let left = due.map_or(Duration::MAX, |due| due.since(clock::now()));
+            let before = std::mem::replace(&mut now, clock::now());
+            // The clock was set back, and the probe must not wait for it to catch up.
+            if now < before {
+                due = self.probe.lock().schedule.next(start, now);
+            }
+            let left = due.map_or(Duration::MAX, |due| due.since(now));
             match self.wanted.lock().take() {
                 Some(effort) => return effort,
                 None if left.is_zero() => return Effort::Usual,

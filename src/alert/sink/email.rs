@@ -1,7 +1,11 @@
 //! Sends mail over SMTP, with a text part and an HTML part.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
+use indexmap::IndexSet;
+use lettre::address::{Address, Envelope};
 use lettre::message::{Mailbox, MultiPart};
 use lettre::transport::smtp::authentication::Credentials;
 use lettre::transport::smtp::client::{Certificate, Tls, TlsParameters};
@@ -34,6 +38,9 @@ pub(crate) struct Email {
     /// An address, or `Name <address>`.
     from: String,
     to: Vec<String>,
+    /// The one of `to` that this copy of the sink delivers to.
+    #[serde(skip)]
+    only: Option<Address>,
 }
 
 impl Email {
@@ -112,9 +119,27 @@ impl Email {
             // Mail programs then show an incident as one conversation.
             mail = mail.references(mail_id(&alert.event.id));
         }
+        if let Some(only) = &self.only {
+            let envelope = Envelope::new(Some(from.email.clone()), vec![only.clone()]);
+            mail = mail.envelope(envelope.map_err(Failure::unavailable)?);
+        }
         let parts = MultiPart::alternative_plain_html(wording.to_string(), page(&wording).0);
         let mail = to.into_iter().fold(mail.from(from), |mail, to| mail.to(to));
         mail.multipart(parts).map_err(Failure::unavailable)
+    }
+
+    fn failure(&self, error: Error) -> Failure {
+        let retry = match error.status().map(u16::from) {
+            // A login can be repaired, so the alert waits. Slowly, or the account gets locked.
+            Some(530..=538) => Retry::Sink(5 * MINUTE),
+            Some(500..) => Retry::Never,
+            _ => Retry::Sink(Duration::ZERO),
+        };
+        let cause = match &self.only {
+            Some(recipient) => format!("for {recipient}: {error}"),
+            None => error.to_string(),
+        };
+        Failure { cause, retry }
     }
 }
 
@@ -145,17 +170,6 @@ fn page(wording: &Wording) -> Markup {
     }
 }
 
-fn failure(error: Error) -> Failure {
-    let retry = match error.status().map(u16::from) {
-        // A login can be repaired, so the alert waits. Slowly, or the account gets locked.
-        Some(530..=538) => Retry::Sink(5 * MINUTE),
-        Some(500..) => Retry::Never,
-        _ => return Failure::unavailable(error),
-    };
-    let cause = error.to_string();
-    Failure { cause, retry }
-}
-
 impl Sink for Email {
     fn kind(&self) -> &'static str {
         "email"
@@ -179,12 +193,26 @@ impl Sink for Email {
 
     fn send<'a>(&'a self, message: &'a Message) -> Attempt<'a> {
         Box::pin(async move {
-            // One mistyped recipient must not cost the others their alert.
-            let transport = self.transport()?.allow_partial_recipients(true);
-            let transport = transport.build::<Tokio1Executor>();
+            let transport = self.transport()?.build::<Tokio1Executor>();
             let sent = tokio::time::timeout(TIMEOUT, transport.send(self.mail(message)?)).await;
             let sent = sent.map_err(|_| Failure::unavailable("the mail server took too long"))?;
-            sent.map(drop).map_err(failure)
+            sent.map(drop).map_err(|error| self.failure(error))
         })
+    }
+
+    fn recipients(&self) -> Vec<(String, Arc<dyn Sink>)> {
+        let to = self.mailboxes().into_iter().flat_map(|(_, to)| to);
+        let addresses: IndexSet<_> = to.map(|mailbox| mailbox.email).collect();
+        let alone = |address: Address| -> (String, Arc<dyn Sink>) {
+            let (name, only) = (address.to_string(), Some(address));
+            (
+                name,
+                Arc::new(Self {
+                    only,
+                    ..self.clone()
+                }),
+            )
+        };
+        addresses.into_iter().map(alone).collect()
     }
 }

@@ -11,6 +11,7 @@ mod slack;
 mod webhook;
 
 use std::fmt::Debug;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::BoxFuture;
@@ -43,6 +44,11 @@ pub trait Sink: Debug + Send + Sync {
     }
     fn habits(&self) -> Habits;
     fn send<'a>(&'a self, message: &'a Message) -> Attempt<'a>;
+
+    /// If its recipients can fail one by one: each one's name, and a sink for it alone.
+    fn recipients(&self) -> Vec<(String, Arc<dyn Sink>)> {
+        Vec::new()
+    }
 }
 
 /// How a service wants to be treated.
@@ -68,7 +74,7 @@ pub struct Flaw {
     pub fix: &'static str,
 }
 
-/// A failed attempt. Its cause holds no address and no secret.
+/// A failed attempt. Its cause holds no secret, such as the service's address.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{cause}")]
 pub struct Failure {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use base64::engine::{GeneralPurpose, general_purpose::NO_PAD};
+use base64::prelude::BASE64_STANDARD;
 use hmac::{Hmac, KeyInit, Mac};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -19,7 +20,7 @@ use crate::yaml::Secret;
 #[serde(deny_unknown_fields)]
 pub(crate) struct Webhook {
     url: Secret,
-    /// Signs each request: `whsec_` and a key in base64, or any other text as the key itself.
+    /// Signs each request: a key in base64, usually after `whsec_`.
     secret: Option<Secret>,
     /// Sent with each request.
     #[serde(default)]
@@ -37,22 +38,31 @@ struct Body<'a> {
 
 /// The `webhook-signature` header for a body that is sent at `timestamp`, in Unix seconds.
 pub fn signature(secret: &str, id: &str, timestamp: i64, body: &[u8]) -> Result<String, Flaw> {
-    let key = match secret.strip_prefix("whsec_") {
-        Some(encoded) => BASE64_STANDARD_NO_PAD
-            .decode(encoded.trim_end_matches('='))
-            .ok(),
-        None => Some(secret.into()),
+    let sign = |key: &Vec<u8>| {
+        let mut mac = Hmac::<Sha256>::new_from_slice(key).expect("a key has any length");
+        mac.update(format!("{id}.{timestamp}.").as_bytes());
+        mac.update(body);
+        format!("v1,{}", BASE64_STANDARD.encode(mac.finalize().into_bytes()))
     };
-    let key = key.filter(|key| !key.is_empty());
-    let mac = key.and_then(|key| Hmac::<Sha256>::new_from_slice(&key).ok());
     let fix = "write `whsec_` and the output of `openssl rand -base64 24`";
-    let mut mac = mac.ok_or(Flaw::new("secret", "is empty or not valid base64", fix))?;
-    mac.update(format!("{id}.{timestamp}.").as_bytes());
-    mac.update(body);
-    Ok(format!(
-        "v1,{}",
-        BASE64_STANDARD.encode(mac.finalize().into_bytes())
-    ))
+    let keys = keys(secret).ok_or(Flaw::new("secret", "is empty or not valid base64", fix))?;
+    Ok(Vec::from_iter(keys.iter().map(sign)).join(" "))
+}
+
+/// Every key that a receiver may take `secret` for. A verifier needs only one signature to match.
+fn keys(secret: &str) -> Option<Vec<Vec<u8>>> {
+    const BASE64: GeneralPurpose = GeneralPurpose::new(
+        &base64::alphabet::STANDARD,
+        NO_PAD.with_decode_allow_trailing_bits(true),
+    );
+    let decode = |text: &str| BASE64.decode(text).ok().filter(|key| !key.is_empty());
+    if let Some(encoded) = secret.strip_prefix("whsec_") {
+        return Some(vec![decode(encoded.trim_end_matches('='))?]);
+    }
+    // The standard's libraries read base64 with or without the prefix, and Python's skips any other
+    // characters. A verifier that is written by hand takes the text itself.
+    let is_stray = |c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && !"+/".contains(c);
+    Some(vec![decode(&secret.replace(is_stray, ""))?, secret.into()])
 }
 
 impl Sink for Webhook {

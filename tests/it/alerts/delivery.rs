@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::{break_tool, healthy_calls};
-use crate::support::{Daemon, Folder, Receiver, wait_for, wait_until};
+use crate::support::{Daemon, Folder, Mailbox, Receiver, wait_for, wait_until};
 
 fn hook(name: &str, url: &str, more: &str) -> String {
     format!("- {{name: {name}, webhook: {{url: '{url}'}}, {more}}}\n")
@@ -331,4 +331,69 @@ async fn in_a_fleet_one_daemon_sends_and_another_takes_over_what_it_left() {
         heard(&receiver),
         ["stock opened", "stock resolved", "stock resolved"]
     );
+}
+
+fn mail_to_ann_and_bob(mailbox: &Mailbox) -> Folder {
+    let email = json!({"smtp": mailbox.url, "from": "watch@example.com", "to": ["ann@example.com", "bob@example.com"]});
+    folder_with(&[json!({"name": "mail", "email": email}).to_string()])
+}
+
+#[tokio::test]
+async fn a_deferred_recipient_is_retried_alone_and_holds_up_no_other() {
+    let mailbox = Mailbox::start().await;
+    mailbox.answer_for("bob", "451 try later");
+    let folder = mail_to_ann_and_bob(&mailbox);
+    let daemon = folder.serve(&[]).await;
+    break_tool(&daemon, "stock").await;
+    let sink = sink_state(&daemon, |sink| sink["error"].is_string()).await;
+    assert!(sink["error"].as_str().unwrap().contains("bob@example.com"));
+    accept(&daemon, "stock").await;
+    mailbox.received(2).await;
+
+    mailbox.answer("250 ok");
+    sink_state(&daemon, |sink| {
+        sink["pending"] == 0 && sink["error"].is_null()
+    })
+    .await;
+    let mails = mailbox.received(4).await;
+    let heard = mails.iter().map(|mail| {
+        assert_eq!(mail.header("to"), "ann@example.com, bob@example.com");
+        format!(
+            "{} {}",
+            &mail.header("delivered-to")[1..4],
+            &mail.header("subject")[1..8]
+        )
+    });
+    let expected = ["ann WARNING", "ann RESOLVE", "bob WARNING", "bob RESOLVE"];
+    assert_eq!(Vec::from_iter(heard), expected);
+    assert!(
+        daemon
+            .stop()
+            .await
+            .contains("alert not delivered: for bob@")
+    );
+}
+
+#[tokio::test]
+async fn one_refused_recipient_fails_the_test_and_shows_in_the_status() {
+    let mailbox = Mailbox::start().await;
+    mailbox.answer_for("bob", "550 no such user");
+    let folder = mail_to_ann_and_bob(&mailbox);
+    let report = folder.run(&["alert", "test"]).await.exits(1).stdout;
+    assert!(
+        report.contains("bob@example.com") && !report.contains("ann@"),
+        "{report}"
+    );
+    assert_eq!(
+        mailbox.received(1).await[0].header("delivered-to"),
+        "<ann@example.com>"
+    );
+
+    let daemon = folder.serve(&[]).await;
+    break_tool(&daemon, "stock").await;
+    let sink = sink_state(&daemon, |sink| {
+        sink["pending"] == 0 && sink["error"].is_string()
+    })
+    .await;
+    assert!(sink["last_delivered"].is_string() && sink["error"].to_string().contains("550"));
 }

@@ -272,3 +272,51 @@ fn alertmanager_is_told_again_every_minute_while_an_incident_is_open() {
     sink.raise(&end).pass(HOUR);
     assert_eq!(sink.queue.refresh(sink.now), None);
 }
+
+#[test]
+fn alertmanager_hears_for_five_minutes_of_each_alert_that_ended() {
+    let mut sink = Timeline::new("alertmanager: {url: 'http://127.0.0.1:1'}");
+    let start = opened("a");
+    let worse = then(&start, Escalated, Critical);
+    let mut repeated_after = |event: Option<&Event>, minutes| {
+        event.map(|event| sink.raise(event));
+        sink.pass(MINUTE * minutes);
+        let alerts = sink.queue.refresh(sink.now).unwrap_or_default();
+        Vec::from_iter(
+            alerts
+                .iter()
+                .map(|it| (it.event.event, it.previous.unwrap())),
+        )
+    };
+    repeated_after(Some(&start), 10);
+    assert_eq!(repeated_after(Some(&worse), 2), [(Escalated, Warning)]);
+    let end = then(&worse, Resolved, Critical);
+    assert_eq!(
+        repeated_after(Some(&end), 2),
+        [(Resolved, Warning), (Resolved, Critical)]
+    );
+    assert_eq!(repeated_after(None, 2), [(Resolved, Critical)]);
+    assert_eq!(repeated_after(None, 2), []);
+}
+
+#[test]
+fn a_clock_that_is_set_back_holds_no_alert_retry_digest_or_repeat() {
+    for keys in [HOOK, CHAT, "alertmanager: {url: 'http://127.0.0.1:1'}"] {
+        let mut sink = Timeline::new(keys);
+        for tool in ["a", "b", "c"] {
+            sink.raise(&opened(tool)).pass(5 * SECOND);
+        }
+        let (start, end) = incident("e", 1);
+        sink.raise(&start).raise(&end).pass(MINUTE);
+        sink.refusal = |_| Some(Retry::Sink(Duration::ZERO));
+        sink.raise(&opened("d")).pass(3 * MINUTE);
+        let repeats = sink.queue.refresh(sink.now).is_some();
+
+        sink.now = sink.now - HOUR;
+        sink.refusal = |_| None;
+        assert_eq!(sink.pass(5 * SECOND), ["d opened"], "{keys}");
+        assert_eq!(sink.raise(&incident("e", 2).0).pass(MINUTE), ["e opened"]);
+        let open = sink.queue.refresh(sink.now).map(|alerts| alerts.len());
+        assert_eq!(open, repeats.then_some(5));
+    }
+}

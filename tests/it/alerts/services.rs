@@ -202,8 +202,14 @@ async fn mail_over_tls_needs_the_right_password_and_a_trusted_certificate() {
 #[tokio::test]
 #[ignore = "needs the standardwebhooks package: .ci/suites/alerts runs it"]
 async fn the_standard_webhooks_library_verifies_a_delivery() {
+    verify_with("whsec_c2hhcGV3YXRjaCB0ZXN0IGtleSAwMTIz").await;
+    verify_with("c2hhcGV3YXRjaCB0ZXN0IGtleSAwMQ==").await;
+    verify_with("hunter2").await;
+    verify_with("correct-horse_battery").await;
+}
+
+async fn verify_with(secret: &str) {
     let (folder, receiver) = (Folder::new(), Receiver::start().await);
-    let secret = "whsec_c2hhcGV3YXRjaCB0ZXN0IGtleSAwMTIz";
     folder.write(
         "alerts/hook.yaml",
         format!(

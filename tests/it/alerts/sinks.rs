@@ -55,6 +55,13 @@ fn the_signature_matches_the_published_vector() {
     assert_eq!(signed, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=");
 }
 
+#[test]
+fn a_secret_without_its_prefix_signs_as_base64_and_as_text() {
+    let sign = |secret| signature(secret, "id", 1, b"{}").unwrap();
+    let both = [sign("whsec_a2V5"), sign("whsec_YTJWNQ==")].join(" ");
+    assert_eq!(sign("a2V5"), both);
+}
+
 #[tokio::test]
 async fn a_webhook_gets_one_signed_event() {
     let event = opened("a");

@@ -10,7 +10,7 @@ use tokio::net::{TcpListener, TcpStream};
 
 use super::wait_for;
 
-/// A mail as it was sent, with `\n` for line ends.
+/// A mail as it was sent, after a `Delivered-To` header, with `\n` for line ends.
 #[derive(Clone, Debug)]
 pub struct Mail(pub String);
 
@@ -19,7 +19,7 @@ pub struct Mailbox {
     /// `smtp://127.0.0.1:PORT`
     pub url: String,
     mails: Arc<Mutex<Vec<Mail>>>,
-    verdict: Arc<Mutex<&'static str>>,
+    verdict: Arc<Mutex<(&'static str, &'static str)>>,
 }
 
 impl Mail {
@@ -57,7 +57,7 @@ impl Mailbox {
         let mailbox = Self {
             url: format!("smtp://{}", listener.local_addr().unwrap()),
             mails: Arc::default(),
-            verdict: Arc::new(Mutex::new("250 ok")),
+            verdict: Arc::new(Mutex::new(("", "250 ok"))),
         };
         let shared = mailbox.clone();
         tokio::spawn(async move {
@@ -70,7 +70,12 @@ impl Mailbox {
 
     /// Sets the reply to each recipient, as in `550 no such user`.
     pub fn answer(&self, verdict: &'static str) {
-        *self.verdict.lock() = verdict;
+        self.answer_for("", verdict);
+    }
+
+    /// The same for the recipients whose address holds `whom`. The others are accepted.
+    pub fn answer_for(&self, whom: &'static str, verdict: &'static str) {
+        *self.verdict.lock() = (whom, verdict);
     }
 
     /// Waits for at least `count` mails, and returns all so far.
@@ -85,18 +90,29 @@ impl Mailbox {
         let (reader, mut writer) = stream.into_split();
         let mut lines = BufReader::new(reader).lines();
         writer.write_all(b"220 ready\r\n").await?;
+        let mut envelope = String::new();
         while let Some(command) = lines.next_line().await? {
             let reply = match command.split(' ').next() {
                 Some("DATA") => {
                     writer.write_all(b"354 go on\r\n").await?;
-                    let mut text = String::new();
+                    let mut text = std::mem::take(&mut envelope);
                     while let Some(line) = lines.next_line().await?.filter(|line| line != ".") {
                         text.extend([line.strip_prefix('.').unwrap_or(&line), "\n"]);
                     }
                     self.mails.lock().push(Mail(text));
                     "250 ok"
                 }
-                Some("RCPT") => *self.verdict.lock(),
+                Some("RCPT") => {
+                    let (whom, verdict) = *self.verdict.lock();
+                    match command.contains(whom) && !verdict.starts_with('2') {
+                        true => verdict,
+                        false => {
+                            envelope +=
+                                &format!("Delivered-To: {}\n", &command["RCPT TO:".len()..]);
+                            "250 ok"
+                        }
+                    }
+                }
                 Some("QUIT") => "221 bye",
                 _ => "250 ok",
             };
