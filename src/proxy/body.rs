@@ -1,10 +1,9 @@
 //! Holding and unpacking bodies, within limits that all proxies in the process share.
 
-use std::io::{self, Read};
+use std::io;
 
 use axum::body::Body;
 use bytes::Bytes;
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
 use futures_util::{StreamExt, stream};
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
@@ -14,6 +13,7 @@ use hyper::body::Incoming;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Loss, Response};
+use crate::wire::packing::Packing;
 
 /// The largest body that is read, before or after unpacking. Larger ones pass unread.
 pub const MAX_BODY: usize = 16 << 20;
@@ -147,50 +147,13 @@ pub(super) fn is_binary(headers: &HeaderMap) -> bool {
     has_type(headers, &families) || has_type(headers, &["application/pdf", "application/zip"])
 }
 
-/// How a body is packed.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Packing {
-    Gzip,
-    Deflate,
-    Brotli,
-    Zstd,
-    Unknown,
-}
-
-impl Packing {
-    pub(crate) fn of(headers: &HeaderMap) -> Option<Self> {
-        match &*headers
-            .get(CONTENT_ENCODING)?
-            .as_bytes()
-            .to_ascii_lowercase()
-        {
-            b"" | b"identity" => None,
-            b"gzip" | b"x-gzip" => Some(Self::Gzip),
-            b"deflate" => Some(Self::Deflate),
-            b"br" => Some(Self::Brotli),
-            b"zstd" => Some(Self::Zstd),
-            _ => Some(Self::Unknown),
-        }
-    }
-
-    pub(crate) fn unpack(self, packed: &[u8]) -> Result<Vec<u8>, Loss> {
-        let reader: Box<dyn Read> = match self {
-            _ if packed.is_empty() => Box::new(packed),
-            Self::Gzip => Box::new(MultiGzDecoder::new(packed)),
-            Self::Deflate => Box::new(ZlibDecoder::new(packed)),
-            Self::Brotli => Box::new(brotli_decompressor::Decompressor::new(packed, 4096)),
-            Self::Zstd => {
-                Box::new(ruzstd::decoding::StreamingDecoder::new(packed).or(Err(Loss::Unreadable))?)
-            }
-            Self::Unknown => return Err(Loss::Unreadable),
-        };
-        let mut plain = Vec::new();
-        match reader.take(MAX_BODY as u64 + 1).read_to_end(&mut plain) {
-            Ok(length) if length > MAX_BODY => Err(Loss::TooLarge),
-            Ok(_) => Ok(plain),
-            Err(_) => Err(Loss::Unreadable),
-        }
-    }
+pub(super) fn unpack(packing: Packing, packed: &[u8]) -> Result<Vec<u8>, Loss> {
+    packing
+        .unpack(packed, MAX_BODY)
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::FileTooLarge => Loss::TooLarge,
+            _ => Loss::Unreadable,
+        })
 }
 
 /// Waits for a whole response and unpacks it. The head that comes back fits any other body.
@@ -198,7 +161,7 @@ pub async fn read_whole(response: Response) -> io::Result<(http::response::Parts
     let (mut head, body) = response.into_parts();
     let mut bytes = (axum::body::to_bytes(body, MAX_BODY).await).map_err(io::Error::other)?;
     if let Some(packing) = Packing::of(&head.headers) {
-        bytes = packing.unpack(&bytes).map_err(io::Error::other)?.into();
+        bytes = packing.unpack(&bytes, MAX_BODY)?.into();
     }
     for name in [CONTENT_LENGTH, CONTENT_ENCODING, TRANSFER_ENCODING] {
         head.headers.remove(name);

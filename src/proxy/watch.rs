@@ -12,10 +12,11 @@ use http::StatusCode;
 use http_body::{Body as _, Frame, SizeHint};
 use tokio::sync::Semaphore;
 
-use super::body::{self, Held, Packing};
+use super::body::{self, Held};
 use super::reading::{BodyEnd, Format, Reading};
 use super::{Call, Injected, Response};
 use crate::drift::{Observation, Reply};
+use crate::wire::packing::Packing;
 
 /// A body up to this size is read on the spot; a larger one must not hold up other connections.
 const QUICK: usize = 256 << 10;
@@ -118,7 +119,9 @@ impl WatchedResponse {
 
     fn observe(&self, latency: Duration) -> Result<(), Loss> {
         let packing = self.packing.filter(|_| self.ending != BodyEnd::Broken);
-        let unpacked = packing.map(|it| it.unpack(self.held.bytes())).transpose()?;
+        let unpacked = packing
+            .map(|it| body::unpack(it, self.held.bytes()))
+            .transpose()?;
         let body = unpacked.as_deref().unwrap_or(self.held.bytes());
         let reading = if self.status.is_success() {
             Reading::of(&self.call.kind, self.format, body, self.ending)

@@ -6,5 +6,6 @@ pub mod clock;
 pub mod llm;
 pub mod mcp;
 pub mod net;
+pub(crate) mod packing;
 pub(crate) mod process;
 pub mod sse;

@@ -3,6 +3,7 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::Duration;
 
+use anyhow::Context;
 use axum::serve::Listener;
 use http::HeaderMap;
 use http::header::RETRY_AFTER;
@@ -11,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::packing::Packing;
 use crate::shape::time::Timestamp;
 
 const DRAIN: Duration = Duration::from_secs(5);
@@ -56,7 +58,7 @@ pub(crate) fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }
 
-/// A response's whole body, unless it passes `limit` bytes.
+/// A response's whole body, unpacked, unless it passes `limit` bytes.
 pub(crate) async fn body(mut response: reqwest::Response, limit: usize) -> anyhow::Result<Vec<u8>> {
     let mut body = Vec::new();
     let broken = |error| anyhow::anyhow!(describe(error));
@@ -68,7 +70,11 @@ pub(crate) async fn body(mut response: reqwest::Response, limit: usize) -> anyho
             limit >> 20
         );
     }
-    Ok(body)
+    let Some(packing) = Packing::of(response.headers()) else {
+        return Ok(body);
+    };
+    let unpacked = tokio::task::spawn_blocking(move || packing.unpack(&body, limit)).await?;
+    unpacked.context("cannot unpack the response")
 }
 
 /// Resolves `HOST:PORT`, to IPv4 if there is a choice.

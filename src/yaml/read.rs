@@ -275,7 +275,11 @@ impl<'de> de::Deserializer<'de> for &Node {
         visitor: V,
     ) -> Result<V::Value, Mistake> {
         match &self.content {
-            Content::Scalar(scalar) => visitor.visit_enum(scalar.text.as_str().into_deserializer()),
+            Content::Scalar(scalar) => {
+                let typed = scalar.text.as_str();
+                let choice = choices.iter().find(|it| it.eq_ignore_ascii_case(typed));
+                visitor.visit_enum(choice.copied().unwrap_or(typed).into_deserializer())
+            }
             Content::Map(entries) if entries.len() == 1 => {
                 visitor.visit_enum(MapAccessDeserializer::new(Entries::new(entries)))
             }

@@ -60,6 +60,14 @@ fn variables_expand_in_values_and_never_become_yaml() {
 }
 
 #[test]
+fn a_choice_may_be_written_with_capitals() {
+    for word in ["Fast", "FAST"] {
+        let service = load("name: a\nmode: ${V}", word).unwrap();
+        assert_eq!(service.mode, Some(Mode::Fast));
+    }
+}
+
+#[test]
 fn every_mistake_is_reported_once_with_its_line_and_fix() {
     let yaml = "nmae: a\nport: 70000\ntoken: ${SHAPEWATCH_UNSET}\nmode: fats\n";
     let expected = "\

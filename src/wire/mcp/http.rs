@@ -13,6 +13,7 @@ use url::Url;
 use super::MAX_MESSAGE;
 use super::client::{Error, Incoming};
 use crate::wire::auth::Sender;
+use crate::wire::packing::Packing;
 use crate::wire::{net, sse};
 
 const SESSION: &str = "mcp-session-id";
@@ -84,6 +85,10 @@ impl Connection {
     async fn reply_in_stream(&self, mut response: Response, id: &Value) -> Result<Value, Error> {
         let (mut last_event, mut pause) = (None, 1000);
         loop {
+            // A packed stream is read to its end, which comes after the reply.
+            if Packing::of(response.headers()).is_some() {
+                response = http::Response::new(net::body(response, MAX_MESSAGE).await?).into();
+            }
             let mut reader = sse::Reader::default();
             while let Ok(Some(chunk)) = response.chunk().await {
                 for event in reader.push(&chunk).map_err(anyhow::Error::new)? {

@@ -302,3 +302,19 @@ fn a_mistake_in_a_probe_names_its_line() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_packed_reply_is_unpacked_first() {
+    let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut packer, br#"{"sku": "A-104"}"#).unwrap();
+    let (api, packed) = (api(json!({})).await, packer.finish().unwrap());
+    api.answer(move |_| ([("content-encoding", "gzip")], packed.clone()));
+    let probe = load(
+        "http: {url: ${URL}}\nexpect: {fields: {$.sku: string}}",
+        &api.url,
+    );
+    assert_eq!(run(&probe).await.status.failures, [""; 0]);
+
+    api.answer(|_| ([("content-encoding", "compress")], "?"));
+    assert!(run(&probe).await.status.failures[0].contains("cannot unpack"));
+}
