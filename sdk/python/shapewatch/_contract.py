@@ -61,7 +61,8 @@ class Contract:
             field, value, status = _encode.unwrap(result)
             if status is not None and status >= 300:
                 raise _encode.Unreadable(f"an HTTP {status} response")
-            document = orjson.loads(value if field == "text" else _encode.dumps(value))
+            text = value if field == "text" else _encode.dumps(value, _encode.any_object)
+            document = orjson.loads(text)
         except _encode.Unreadable as what:
             problems = [Problem("$", _wording(self._rules), str(what))]
         except (ValueError, TypeError, RecursionError):

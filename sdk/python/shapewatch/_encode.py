@@ -1,17 +1,20 @@
-"""Turns whatever a tool returns into JSON or text, without changing or consuming it."""
+"""Turns the data that a tool returns into JSON or text, without changing or consuming it."""
 
 import json
 from collections import deque
-from collections.abc import AsyncIterator, Iterator, Mapping, MappingView, Set
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, MappingView, Set
+from datetime import date, time, timedelta
 from decimal import Decimal
+from numbers import Real
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 import orjson
 
 
 class Unreadable(Exception):
-    """Reading the result would take it away from the caller."""
+    """The result is no data, or reading it would take it away from the caller."""
 
 
 def unwrap(result: Any) -> tuple[str, Any, int | None]:
@@ -44,14 +47,29 @@ def content_field(response: object) -> str | None:
     return next((name for name in names if isinstance(state.get(name), bytes)), None)
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, convert: Callable[[Any], Any] | None = None) -> bytes:
     """One line of valid JSON. NaN and the infinities become null."""
+    convert = convert or _plain
     try:
-        return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_APPEND_NEWLINE)
+        return _fast(value, convert)
     except orjson.JSONEncodeError:
         # Only the standard library takes integers past 64 bits, and halves of surrogate pairs.
-        text = json.dumps(value, default=_reparsed, ensure_ascii=False, allow_nan=False)
+        text = json.dumps(
+            value,
+            default=lambda part: orjson.loads(_fast(part, convert)),
+            ensure_ascii=False,
+            allow_nan=False,
+        )
         return text.encode(errors="replace") + b"\n"
+
+
+def _fast(value: object, convert: Callable[[Any], Any]) -> bytes:
+    try:
+        return orjson.dumps(value, convert, orjson.OPT_NON_STR_KEYS | orjson.OPT_APPEND_NEWLINE)
+    except orjson.JSONEncodeError as error:
+        if isinstance(error.__cause__, Unreadable):
+            raise error.__cause__ from None
+        raise
 
 
 def http_status(result: Any) -> int | None:
@@ -86,16 +104,30 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, tuple | Set | deque | MappingView):
         return list(value)  # type: ignore[arg-type]
-    if isinstance(value, Decimal | float):
+    if isinstance(value, Decimal | Real):
         return float(value)
     if isinstance(value, bytes | bytearray):
         return _text(bytes(value))
-    if isinstance(value, PurePath):
+    if isinstance(value, PurePath | date | time | timedelta) or kind.__module__ == "ipaddress":
         return str(value)
-    if state := getattr(value, "__dict__", None):
-        return {name: item for name, item in state.items() if not name.startswith("_")}
-    return kind.__name__
+    if kind is SimpleNamespace:
+        return _public(vars(value))
+    if fields := getattr(kind, "__attrs_attrs__", None):
+        return _public({field.name: getattr(value, field.name) for field in fields})
+    if names := getattr(kind, "__struct_fields__", None):
+        return _public({name: getattr(value, name) for name in names})
+    # The attributes of any other object may hold a client's secrets, or hide the response.
+    raise Unreadable(f"a {kind.__name__}, which is not plain data: return a dict or a dataclass")
 
 
-def _reparsed(value: object) -> Any:
-    return orjson.loads(orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS))
+def any_object(value: Any) -> Any:
+    """Also reads the attributes of what is not plain data. The result must stay in this process."""
+    try:
+        return _plain(value)
+    except Unreadable:
+        state = getattr(value, "__dict__", None)
+        return _public(state) if state else type(value).__name__
+
+
+def _public(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: item for name, item in fields.items() if not name.startswith("_")}

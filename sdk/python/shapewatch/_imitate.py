@@ -51,7 +51,10 @@ def _rebuild(real: Any, value: Any) -> Any:
         for name, new in value.items()
         if hasattr(real, name)
     }
-    if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
+    declares_fields = any(
+        hasattr(kind, it) for it in ("_fields", "__attrs_attrs__", "__struct_fields__")
+    )
+    if dataclasses.is_dataclass(kind) or declares_fields:
         return kind(**known)
     if hasattr(real, "__dict__"):
         imitation = copy.copy(real)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from types import MappingProxyType, SimpleNamespace
 
+import attrs
 import pytest
 import shapewatch
 from opentelemetry.sdk.trace import TracerProvider
@@ -23,6 +24,24 @@ class Stock:
 class Model(BaseModel):
     sku: str
     available: bool = False
+
+
+@attrs.define
+class Slotted:
+    sku: str
+
+
+class Client:
+    def __init__(self):
+        self.api_key = "secret"
+
+
+class Repository:
+    """Like many a client library's result: its data is private, and its client is not."""
+
+    def __init__(self):
+        self._raw = {"name": "a"}
+        self.client = Client()
 
 
 def test_the_result_is_recorded_before_the_caller_changes_it(server):
@@ -85,6 +104,7 @@ def test_exceptions_pass_through_and_only_their_class_is_sent(server):
     [
         (Stock("A", Decimal("1.5")), "body", {"sku": "A", "price": 1.5}),
         (Model(sku="A"), "body", {"sku": "A"}),
+        ([Slotted("A"), datetime.timedelta(0)], "body", [{"sku": "A"}, "0:00:00"]),
         ([namedtuple("Row", "id")(1), (2,), {3}], "body", [{"id": 1}, [2], [3]]),
         (MappingProxyType({1: SimpleNamespace(a=1, _b=2)}), "body", {"1": {"a": 1}}),
         ({"nan": float("nan"), "line": "a\nb"}, "body", {"nan": None, "line": "a\nb"}),
@@ -111,6 +131,26 @@ def test_what_cannot_be_recorded_is_counted_and_left_alone(server):
     for result in (cycle, rows, "x" * (9 << 20)):
         assert watch("tool")(lambda it: it)(result) is result
     assert (shapewatch.dropped() - before, list(rows), server.calls()) == (3, [1, 2], [])
+
+
+@pytest.mark.parametrize(
+    "result", [Repository(), object(), {"repos": [Repository()]}, [2**70, Stock("A", Client())]]
+)
+def test_an_object_that_is_not_plain_data_is_dropped_and_never_sent(server, result):
+    before = shapewatch.dropped()
+    assert watch("tool")(lambda: result)() is result
+    assert (shapewatch.dropped() - before, server.calls()) == (1, [])
+
+
+def test_such_an_object_is_named_once_and_can_still_be_required_of(server):
+    script = """
+        class Repository:
+            def __init__(self): self.stars = 3
+        for _ in range(3):
+            shapewatch.watch("repo", require={"stars": int})(lambda: Repository())()
+    """
+    (warning,) = server.run(script).stderr.splitlines()
+    assert "repo returned a Repository, which is not plain data" in warning
 
 
 def test_requests_are_told_apart_by_arguments_and_kinds_by_their_names(server):

@@ -1,5 +1,7 @@
 /** Turns whatever a tool returns into JSON or text, without changing or consuming it. */
 
+import { finished } from "node:stream/promises";
+
 export const MAX_RESPONSE_BYTES = 8 << 20;
 
 /** Why a result cannot be recorded, in words that quote none of it. */
@@ -48,6 +50,11 @@ export async function snapshotOfResponse(response: Response): Promise<Snapshot> 
   if (response.bodyUsed) throw new Unreadable("a response that has been read already");
   if (isStream(response)) throw new Unreadable("a stream or a download");
   const reader = response.clone().body?.getReader();
+  let isAbandoned = false;
+  whenClosed(response.body, () => {
+    isAbandoned = true;
+    reader?.cancel().catch(() => undefined);
+  });
   const chunks: Uint8Array[] = [];
   let size = 0;
   for (let next = await reader?.read(); next?.value; next = await reader?.read()) {
@@ -58,7 +65,21 @@ export async function snapshotOfResponse(response: Response): Promise<Snapshot> 
       throw new Unreadable(`more than ${MAX_RESPONSE_BYTES} bytes`);
     }
   }
+  if (isAbandoned) throw new Unreadable("a stream that its caller left");
   return { text: decode(Buffer.concat(chunks)), status };
+}
+
+/**
+ * A caller who cancels a cloned body waits, with its connection open, until the copy is cancelled
+ * too. `then` runs a turn after the body closes, by when the copy of a whole one has been read.
+ */
+function whenClosed(body: ReadableStream | null, then: () => void): void {
+  if (!body) return;
+  // Node's types leave out the web streams that this takes.
+  finished(body as unknown as NodeJS.ReadableStream).then(
+    () => setImmediate(then),
+    () => undefined,
+  );
 }
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {

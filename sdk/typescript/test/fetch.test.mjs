@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { watchFetch } from "shapewatch";
+import { watch, watchFetch } from "shapewatch";
 
 import { closedUrl, ITEM, server } from "./server.mjs";
 
@@ -71,6 +71,17 @@ test("an endless stream is left to its caller, who can cancel it", async () => {
   const reader = (await watchFetch()(`${server.url}/events`)).body.getReader();
   assert.equal(Buffer.from((await reader.read()).value).toString(), "data: 1\n\n");
   await reader.cancel();
+  assert.deepEqual(await server.calls(), []);
+});
+
+test("a caller who breaks out of a text stream goes on, and the connection ends", async () => {
+  for (const watched of [watchFetch(), watch("tool", (...args) => fetch(...args))]) {
+    for (const accept of ["text/plain", "application/json"]) {
+      const response = await watched(`${server.url}/endless`, { headers: { accept } });
+      for await (const chunk of response.body) if (chunk.length) break;
+      await server.hungUp;
+    }
+  }
   assert.deepEqual(await server.calls(), []);
 });
 

@@ -27,6 +27,10 @@ async function answer(request, response) {
   if (path === "/events") {
     return response.writeHead(200, { "content-type": "text/event-stream" }).write("data: 1\n\n");
   }
+  if (path === "/endless") {
+    server.hungUp = once(response, "close");
+    return response.writeHead(200, { "content-type": request.headers.accept }).write("1\n");
+  }
   if (path === "/v1/chaos/calls") {
     server.asked.push(JSON.parse(body));
     return response.end(JSON.stringify(server.answers.shift()));
