@@ -7,11 +7,10 @@ import pytest
 from agents import RunContextWrapper, function_tool
 from agents.tool_context import ToolContext
 from langchain_core.tools import tool
+from mcp import Client
 from mcp.server.mcpserver import Context, MCPServer
 from pydantic import BaseModel
 from shapewatch import watch, watch_mcp
-
-from mcp import Client
 
 
 class Stock(BaseModel):

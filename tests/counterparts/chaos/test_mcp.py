@@ -8,7 +8,6 @@ from urllib.request import Request, urlopen
 
 import pytest
 from conftest import COUNTERPARTS, chaos, scorecard, write, write_scenarios
-
 from mcp import Client, MCPError
 
 AGENT = [sys.executable, Path(__file__).with_name("mcp_agent.py")]
