@@ -1,22 +1,27 @@
 //! Holding and unpacking bodies, within limits that all proxies in the process share.
 
 use std::io;
+use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http::HeaderMap;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
-use http_body::Body as _;
-use http_body_util::BodyExt;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRAILER, TRANSFER_ENCODING};
+use http_body::{Body as _, Frame};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::Incoming;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use super::{Loss, Response};
 use crate::wire::packing::Packing;
 
 /// The largest body that is read, before or after unpacking. Larger ones pass unread.
 pub const MAX_BODY: usize = 16 << 20;
+
+/// A request of unknown length that pauses this long may be waiting for its answer to begin.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// One permit for each byte that may be held at a time.
 static ROOM: Semaphore = Semaphore::const_new(4 * MAX_BODY);
@@ -72,7 +77,8 @@ impl AsRef<[u8]> for Held {
 
 /// A request's body.
 pub(super) enum Sent {
-    Whole(Bytes),
+    /// With its trailers.
+    Whole(Bytes, Option<HeaderMap>),
     /// With the loss, if it would have been read but for a limit.
     Streamed(Body, Option<Loss>),
 }
@@ -81,47 +87,68 @@ impl Sent {
     pub(crate) fn bytes(&self) -> &Bytes {
         static EMPTY: Bytes = Bytes::new();
         match self {
-            Self::Whole(bytes) => bytes,
+            Self::Whole(bytes, _) => bytes,
             Self::Streamed(..) => &EMPTY,
         }
     }
 
     pub(crate) fn loss(&self) -> Option<Loss> {
         match self {
-            Self::Whole(_) => None,
+            Self::Whole(..) => None,
             Self::Streamed(_, loss) => *loss,
         }
     }
 
     pub(crate) fn into_body(self) -> Body {
         match self {
-            Self::Whole(bytes) if bytes.is_empty() => Body::empty(),
-            Self::Whole(bytes) => bytes.into(),
+            Self::Whole(bytes, None) if bytes.is_empty() => Body::empty(),
+            Self::Whole(bytes, None) => bytes.into(),
+            Self::Whole(bytes, Some(trailers)) => {
+                let frames = [Frame::data(bytes), Frame::trailers(trailers)];
+                Body::new(StreamBody::new(stream::iter(frames.map(io::Result::Ok))))
+            }
             Self::Streamed(body, _) => body,
         }
     }
 }
 
 /// Reads a request's body if it may say which call this is. Uploads stay streams.
-pub(super) async fn gather(headers: &HeaderMap, mut incoming: Incoming) -> hyper::Result<Sent> {
+pub(super) async fn gather(headers: &mut HeaderMap, mut incoming: Incoming) -> hyper::Result<Sent> {
     let sized = incoming.size_hint().exact().is_some();
-    let is_json = has_type(headers, &["application/json"]);
+    let is_json = has_type(headers, &["application/json"]) && !is_json_lines(headers);
     if !(is_json || sized && !is_binary(headers)) {
         return Ok(Sent::Streamed(Body::new(incoming), None));
     }
     let mut held = Held::default();
-    while !incoming.is_end_stream()
-        && let Some(frame) = incoming.frame().await
-    {
-        if let Ok(chunk) = frame?.into_data()
-            && let Err(loss) = held.push(&chunk)
-        {
-            let start = stream::iter([held.into_bytes(), chunk].map(Ok));
-            let whole = Body::from_stream(start.chain(incoming.into_data_stream()));
-            return Ok(Sent::Streamed(whole, Some(loss)));
+    while !incoming.is_end_stream() {
+        let next = match sized {
+            true => Ok(incoming.frame().await),
+            false => timeout(LONGEST_PAUSE, incoming.frame()).await,
+        };
+        let frame = match next {
+            Ok(Some(frame)) => frame?,
+            Ok(None) => break,
+            Err(_) => return Ok(resume(held, None, incoming, Loss::Paused)),
+        };
+        if let Some(Err(loss)) = frame.data_ref().map(|chunk| held.push(chunk)) {
+            return Ok(resume(held, Some(frame), incoming, loss));
+        }
+        if let Ok(trailers) = frame.into_trailers() {
+            // hyper sends only the trailers that the head announces.
+            if !headers.contains_key(TRAILER) {
+                headers.extend(trailers.keys().map(|name| (TRAILER, name.clone().into())));
+            }
+            return Ok(Sent::Whole(held.into_bytes(), Some(trailers)));
         }
     }
-    Ok(Sent::Whole(held.into_bytes()))
+    Ok(Sent::Whole(held.into_bytes(), None))
+}
+
+/// Gives up on reading a body, and passes it on from its start.
+fn resume(held: Held, last: Option<Frame<Bytes>>, rest: Incoming, why: Loss) -> Sent {
+    let read = [Frame::data(held.into_bytes())].into_iter().chain(last);
+    let whole = stream::iter(read.map(Ok)).chain(BodyStream::new(rest));
+    Sent::Streamed(Body::new(StreamBody::new(whole)), Some(why))
 }
 
 fn has_type(headers: &HeaderMap, prefixes: &[&str]) -> bool {

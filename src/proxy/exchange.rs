@@ -9,6 +9,7 @@ use http::request::Parts;
 use serde_json::json;
 
 use super::body::Sent;
+use super::upstream::Asked;
 use super::{Call, Response, Upstream, piped};
 
 /// Stands between the client and the upstream. It may answer by itself, wait, edit the request,
@@ -50,6 +51,7 @@ impl From<Option<Upstream>> for Next {
 pub struct Exchange {
     pub head: Parts,
     pub call: Call,
+    asked: Asked,
     sent: Sent,
     next: Next,
 }
@@ -57,6 +59,7 @@ pub struct Exchange {
 impl Exchange {
     pub(super) fn new(head: Parts, call: Call, sent: Sent, next: Next) -> Self {
         Self {
+            asked: Asked::of(&head),
             head,
             call,
             sent,
@@ -70,16 +73,22 @@ impl Exchange {
     }
 
     /// Sends the request to the proxy's own upstream. The response's body arrives as a stream.
-    pub async fn forward(self) -> Response {
-        match self.next {
+    pub async fn forward(mut self) -> Response {
+        match std::mem::replace(&mut self.next, Next::Nowhere) {
             Next::Nowhere => unreachable("none is configured".into()),
-            Next::Http(upstream) => upstream.send(self.head, self.sent.into_body()).await,
+            Next::Http(upstream) => self.forward_to(&upstream).await,
             Next::Stdio(server) => server.ask(&self.call, self.sent.bytes()).await,
         }
     }
 
     pub(crate) async fn forward_to(self, upstream: &Upstream) -> Response {
-        upstream.send(self.head, self.sent.into_body()).await
+        // If an interceptor chose another path, the upstream's paths say nothing of the client's.
+        let is_as_asked = self.head.uri.path() == self.asked.target.path();
+        let mut response = upstream.send(self.head, self.sent.into_body()).await;
+        if is_as_asked {
+            upstream.redirect_back(&self.asked, &mut response);
+        }
+        response
     }
 }
 

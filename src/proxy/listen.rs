@@ -4,18 +4,21 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::Version;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Proxy, Reset};
+use super::downstream::Downstream;
+use super::{MAX_HEADERS, Proxy, Reset, reader};
 use crate::wire::net;
 
-/// How long a new connection may stay silent.
-const FIRST_BYTE: Duration = Duration::from_secs(60);
+/// How long a connection may stay silent between requests, and may take over a request's head.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Proxy {
     /// Serves until `stop`, then gives the calls in flight five seconds to end.
@@ -31,6 +34,7 @@ impl Proxy {
     ) {
         let serve = |stream, stop, _| Self::connection(latest.clone(), stream, stop);
         net::accept(listener, &stop, serve).await;
+        reader::catch_up().await;
     }
 
     async fn connection(
@@ -38,31 +42,43 @@ impl Proxy {
         stream: TcpStream,
         stop: CancellationToken,
     ) {
-        let spoke = tokio::time::timeout(FIRST_BYTE, stream.readable());
-        if !matches!(stop.run_until_cancelled(spoke).await, Some(Ok(_))) {
-            return;
-        }
-        let service = service_fn(|request| {
-            let proxy = latest.borrow().clone();
-            Box::pin(async move { proxy.handle(request).await })
+        let client = Downstream::new(stream);
+        let service = service_fn(|request: http::Request<Incoming>| {
+            let (proxy, client) = (latest.borrow().clone(), &client);
+            Box::pin(async move {
+                let takes_chunks = request.version() == Version::HTTP_11;
+                client.set_waiting(true);
+                let response = proxy.handle(request).await?;
+                client.set_waiting(false);
+                Ok::<_, Reset>(match takes_chunks {
+                    true => client.carry_trailers(response),
+                    false => response,
+                })
+            })
         });
         let mut connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_headers(MAX_HEADERS)
+            .half_close(true)
             .auto_date_header(false)
             .writev(false)
-            .serve_connection(TokioIo::new(stream), service)
+            .serve_connection(TokioIo::new(client.clone()), service)
             .with_upgrades();
-        let outcome = match stop.run_until_cancelled(&mut connection).await {
-            Some(outcome) => outcome,
-            None => {
-                std::pin::Pin::new(&mut connection).graceful_shutdown();
-                (&mut connection).await
+        let served = async {
+            if let Some(outcome) = stop.run_until_cancelled(&mut connection).await {
+                return outcome;
             }
+            std::pin::Pin::new(&mut connection).graceful_shutdown();
+            (&mut connection).await
         };
-        if let Err(error) = outcome
-            && error.source().is_some_and(|cause| cause.is::<Reset>())
-            && let Some(parts) = connection.into_parts()
-        {
-            let _ = parts.io.inner().set_zero_linger();
+        let outcome = tokio::select! {
+            biased;
+            outcome = served => outcome,
+            () = client.hung_up() => Ok(()),
+        };
+        if outcome.is_err_and(|error| error.source().is_some_and(|cause| cause.is::<Reset>())) {
+            client.reset();
         }
     }
 }

@@ -9,51 +9,43 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use axum::body::Body;
 use bytes::Bytes;
 use http::{Request, Uri};
 use http_body::{Frame, SizeHint};
 use hyper::body::Incoming;
-use hyper::client::conn::http1::{Builder, SendRequest};
-use hyper::service::Service;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::service::TowerToHyperService;
+use hyper::client::conn::http1::SendRequest;
 use parking_lot::Mutex;
-use rustls_platform_verifier::ConfigVerifierExt;
 
 use super::Response;
-use crate::wire::net;
+use super::egress::Egress;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Node and uvicorn close idle connections after five seconds; reusing one then fails a call.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const MAX_IDLE: usize = 256;
 
 pub(super) struct Pool {
-    connector: HttpsConnector<HttpConnector>,
-    base: Uri,
+    pub egress: Egress,
     /// With the time when each became idle, oldest first.
     idle: Mutex<VecDeque<(SendRequest<Body>, Instant)>>,
 }
 
 impl Pool {
     pub(crate) fn new(base: Uri) -> Result<Arc<Self>> {
-        let connector = connector(base.scheme_str() == Some("https"))?;
         Ok(Arc::new(Self {
-            connector,
-            base,
+            egress: Egress::new(base)?,
             idle: Mutex::default(),
         }))
     }
 
     pub(crate) async fn send(self: &Arc<Self>, mut request: Request<Body>) -> Result<Response> {
+        self.egress.address(&mut request)?;
         loop {
             let (mut connection, is_reused) = match self.take() {
                 Some(connection) => (connection, true),
                 // Boxed, since its size would slow every request down.
-                None => (Box::pin(self.connect()).await?, false),
+                None => (Box::pin(self.egress.connect()).await?, false),
             };
             match connection.try_send_request(request).await {
                 Ok(response) => {
@@ -88,44 +80,6 @@ impl Pool {
         }
         idle.push_back((connection, now));
     }
-
-    async fn connect(&self) -> Result<SendRequest<Body>> {
-        let connector = TowerToHyperService::new(self.connector.clone());
-        let stream = connector
-            .call(self.base.clone())
-            .await
-            .map_err(anyhow::Error::from_boxed)?;
-        // One plain write costs the kernel less than a vectored one.
-        let (sender, connection) = Builder::new().writev(false).handshake(stream).await?;
-        tokio::spawn(connection.with_upgrades());
-        Ok(sender)
-    }
-}
-
-fn connector(tls: bool) -> Result<HttpsConnector<HttpConnector>> {
-    net::install_tls();
-    // The system's certificates are read only when needed: a bare container has none.
-    let trust = if tls {
-        rustls::ClientConfig::with_platform_verifier()
-            .context("cannot read the system's certificates")?
-    } else {
-        let provider = rustls::crypto::CryptoProvider::get_default()
-            .context("no TLS provider")?
-            .clone();
-        rustls::ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(rustls::RootCertStore::empty())
-            .with_no_client_auth()
-    };
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-    Ok(HttpsConnectorBuilder::new()
-        .with_tls_config(trust)
-        .https_or_http()
-        .enable_http1()
-        .wrap_connector(tcp))
 }
 
 /// A response's body, which holds its connection until it is dropped.

@@ -39,6 +39,8 @@ pub(super) enum BodyEnd {
     Broken,
     /// The client hung up.
     Abandoned,
+    /// The client hung up after the upstream had fallen silent.
+    Stalled,
 }
 
 pub(super) enum Reading<'a> {
@@ -52,13 +54,15 @@ impl<'a> Reading<'a> {
     pub(crate) fn of(kind: &Kind, format: Format, body: &'a [u8], ending: BodyEnd) -> Self {
         match (kind, format, ending) {
             (Kind::Mcp(_), Format::Events, _) => mcp_stream(body).unwrap_or(match ending {
-                BodyEnd::Broken => Self::Failed,
                 // A server may end the stream early and deliver the result on another.
-                _ => Self::Nothing,
+                BodyEnd::Complete => Self::Nothing,
+                _ => Self::Failed,
             }),
             (_, _, BodyEnd::Broken) => Self::Failed,
             (Kind::Llm(request), Format::Events, _) => llm_stream(request.api, body, ending),
-            (_, _, BodyEnd::Abandoned) => Self::Nothing,
+            // A subscription is quiet most of the time, and ends when its client leaves.
+            (_, Format::Document | Format::Binary, BodyEnd::Stalled) => Self::Failed,
+            (_, _, BodyEnd::Abandoned | BodyEnd::Stalled) => Self::Nothing,
             (_, Format::Binary, _) => Self::Body(b"binary".into()),
             (_, Format::Events, _) => list(sse::parse(body).iter().map(|it| it.data.as_bytes())),
             (_, Format::Lines, _) => list(body.split(|&byte| byte == b'\n')),
@@ -114,8 +118,13 @@ fn mcp_stream(stream: &[u8]) -> Option<Reading<'static>> {
 
 fn llm_stream(api: Api, stream: &[u8], ending: BodyEnd) -> Reading<'static> {
     let events = sse::parse(stream);
-    if ending == BodyEnd::Abandoned && !events.last().is_some_and(|last| api.ends_stream(last)) {
-        return Reading::Nothing;
+    match (
+        ending,
+        events.last().is_some_and(|last| api.ends_stream(last)),
+    ) {
+        (BodyEnd::Abandoned, false) => return Reading::Nothing,
+        (BodyEnd::Stalled, false) => return Reading::Failed,
+        _ => {}
     }
     let chunks = events
         .iter()

@@ -7,16 +7,46 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use axum::body::Body;
-use http::header::{CONNECTION, HOST, PROXY_AUTHORIZATION, UPGRADE};
+use http::header::{
+    CONNECTION, CONTENT_LOCATION, HOST, LOCATION, PROXY_AUTHORIZATION, TE, UPGRADE,
+};
 use http::request::Parts;
 use http::uri::PathAndQuery;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, StatusCode, Uri, Version};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
+use url::Url;
 
 use super::pool::Pool;
 use super::{Response, exchange};
 use crate::wire::net;
+
+/// `/` stands for the base itself. This stands for the base with its final slash added or taken away,
+/// to which servers like to redirect.
+const OTHER_SPELLING: &str = "//";
+
+/// How a client addressed the proxy.
+pub(super) struct Asked {
+    pub target: Uri,
+    host: Option<HeaderValue>,
+    /// A gateway before the proxy speaks TLS for it.
+    is_secure: bool,
+}
+
+impl Asked {
+    pub(super) fn of(head: &Parts) -> Self {
+        Self {
+            target: head.uri.clone(),
+            host: head.headers.get(HOST).cloned(),
+            is_secure: (head.headers.get("x-forwarded-proto")).is_some_and(|it| it == "https"),
+        }
+    }
+
+    fn origin(&self) -> Option<String> {
+        let scheme = if self.is_secure { "https" } else { "http" };
+        Some(format!("{scheme}://{}", self.host.as_ref()?.to_str().ok()?))
+    }
+}
 
 /// A base URL to forward to. Clones share their connections.
 #[derive(Clone)]
@@ -71,10 +101,11 @@ impl PartialEq for Upstream {
 impl Upstream {
     /// Whether a request to it would arrive at this listener.
     pub(crate) fn is_at(&self, listener: SocketAddr) -> bool {
-        let (host, ip) = (self.0.base.host().unwrap_or_default(), listener.ip());
+        let next = self.0.pool.egress.next_hop();
+        let (host, ip) = (next.host().unwrap_or_default(), listener.ip());
         let by_name = (host == "localhost" && ip.is_loopback())
             || (net::is_loopback(host) && ip.is_unspecified());
-        self.0.base.port_u16() == Some(listener.port())
+        next.port_u16() == Some(listener.port())
             && (by_name || host.trim_matches(['[', ']']).parse() == Ok(ip))
     }
 
@@ -85,7 +116,12 @@ impl Upstream {
 
     async fn try_send(&self, mut head: Parts, body: Body) -> Result<Response> {
         let client_upgrade = head.extensions.remove::<OnUpgrade>();
+        let wants_trailers = head.headers.get(TE).is_some_and(|it| it == "trailers");
         drop_hop_headers(&mut head.headers, client_upgrade.is_some());
+        if wants_trailers {
+            head.headers
+                .insert(TE, HeaderValue::from_static("trailers"));
+        }
         head.headers.insert(HOST, self.0.host.clone());
         head.uri = self.locate(&head.uri)?;
         head.version = Version::HTTP_11;
@@ -107,15 +143,59 @@ impl Upstream {
             let root = || PathAndQuery::from_static("/");
             asked.path_and_query().cloned().unwrap_or_else(root)
         } else {
+            let stem = base.path().trim_end_matches('/');
             let path = match asked.path() {
                 "/" => base.path().to_owned(),
-                path => format!("{}{path}", base.path().trim_end_matches('/')),
+                OTHER_SPELLING if base.path() == stem => format!("{stem}/"),
+                OTHER_SPELLING if !stem.is_empty() => stem.to_owned(),
+                path => format!("{stem}{path}"),
             };
             let query: Vec<_> = base.query().into_iter().chain(asked.query()).collect();
             let mark = if query.is_empty() { "" } else { "?" };
             format!("{path}{mark}{}", query.join("&")).try_into()?
         };
         Ok(target.into())
+    }
+
+    /// Points a `Location` that names the upstream back at the proxy, where the client's credentials
+    /// are meant to go.
+    pub(super) fn redirect_back(&self, asked: &Asked, response: &mut Response) {
+        for name in [LOCATION, CONTENT_LOCATION] {
+            if let Some(value) = response.headers_mut().get_mut(name)
+                && let Some(back) = self.way_back(asked, value)
+            {
+                *value = back;
+            }
+        }
+    }
+
+    /// The reverse of `locate`. There is none for what the client resolves rightly by itself.
+    fn way_back(&self, asked: &Asked, location: &HeaderValue) -> Option<HeaderValue> {
+        let (base, location) = (&self.0.base, str::from_utf8(location.as_bytes()).ok()?);
+        let is_relative = !location.starts_with("//") && Url::parse(location).is_err();
+        if is_relative && base.path() == "/" && base.query().is_none() {
+            return None;
+        }
+        let sent = Url::parse(&format!("{self}{}", self.locate(&asked.target).ok()?)).ok()?;
+        let url = sent
+            .join(location)
+            .ok()
+            .filter(|it| it.origin() == sent.origin())?;
+        let path = match url.path().strip_prefix(base.path().trim_end_matches('/')) {
+            _ if url.path() == base.path() => "/",
+            Some("" | "/") => OTHER_SPELLING,
+            Some(path) if path.starts_with('/') => path,
+            // The proxy reaches nothing outside its base.
+            _ => return url.as_str().try_into().ok(),
+        };
+        let mut back = Url::parse(&asked.origin()?).ok()?;
+        let added = Vec::from_iter(base.query().unwrap_or_default().split('&'));
+        let pairs = url.query().unwrap_or_default().split('&');
+        let query = Vec::from_iter(pairs.filter(|pair| !added.contains(pair))).join("&");
+        back.set_path(path);
+        back.set_query(Some(&*query).filter(|query| !query.is_empty()));
+        back.set_fragment(url.fragment());
+        back.as_str().try_into().ok()
     }
 }
 

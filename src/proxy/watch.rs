@@ -3,34 +3,33 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use bytes::Bytes;
 use http::StatusCode;
 use http_body::{Body as _, Frame, SizeHint};
-use tokio::sync::Semaphore;
 
 use super::body::{self, Held};
 use super::reading::{BodyEnd, Format, Reading};
-use super::{Call, Injected, Response};
+use super::{Call, Injected, Response, reader};
 use crate::drift::{Observation, Reply};
 use crate::wire::packing::Packing;
 
-/// A body up to this size is read on the spot; a larger one must not hold up other connections.
-const QUICK: usize = 256 << 10;
-const QUICK_PACKED: usize = 4 << 10;
+/// A client that leaves after waiting this long for more of a body has given up on it.
+const STALL: Duration = Duration::from_millis(500);
 
-/// Each may hold one unpacked body.
-static SLOW_READERS: Semaphore = Semaphore::const_new(2);
-
-/// Hears about each call. It runs on the proxy's threads, so it must not wait.
+/// Hears about each call.
 pub trait Tap: Send + Sync + 'static {
+    /// It runs on a thread of its own, after the response has gone.
     fn observe(&self, observation: Observation<'_>);
 
-    /// A call passed unwatched.
+    /// A call passed unwatched. This runs on the proxy's threads, so it must not wait.
     fn lost(&self, loss: Loss);
+
+    /// The upstream asked a client to sign in with OAuth. This must not wait either.
+    fn asked_for_oauth(&self) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -41,36 +40,61 @@ pub enum Loss {
     Behind,
     #[error("the body could not be unpacked or read")]
     Unreadable,
+    #[error("the request's body paused before its end")]
+    Paused,
 }
 
-pub(super) fn attach(
-    response: Response,
-    call: Call,
-    started: Instant,
-    tap: Arc<dyn Tap>,
-) -> Response {
-    let (status, headers) = (response.status(), response.headers());
-    if !is_outcome(status) {
-        return response;
+/// A call on its way upstream. If this is dropped, the client gave up, and the call has failed.
+pub(super) struct Unanswered(Option<WatchedResponse>);
+
+impl Unanswered {
+    /// `injected` says that a fault may be what keeps the client waiting.
+    pub(super) fn new(call: Call, tap: Arc<dyn Tap>, injected: bool) -> Self {
+        Self(Some(WatchedResponse {
+            call,
+            tap,
+            started: Instant::now(),
+            status: None,
+            format: Format::Document,
+            packing: None,
+            injected,
+            held: Held::default(),
+            ending: BodyEnd::Abandoned,
+        }))
     }
-    let watch = WatchedResponse {
-        call,
-        tap,
-        status,
-        format: Format::of(headers),
-        packing: Packing::of(headers),
-        injected: response.extensions().get::<Injected>().is_some(),
-        held: Held::default(),
-        ending: BodyEnd::Abandoned,
-    };
-    let watch = Some(watch);
-    response.map(|body| {
-        Body::new(Watched {
-            body,
-            watch,
-            started,
+
+    pub(super) fn forget(mut self) {
+        self.0 = None;
+    }
+
+    pub(super) fn answered(mut self, response: Response) -> Response {
+        let (status, headers) = (response.status(), response.headers());
+        let Some(watch) = self.0.take().filter(|_| is_outcome(status)) else {
+            return response;
+        };
+        let watch = Some(WatchedResponse {
+            status: Some(status),
+            format: Format::of(headers),
+            packing: Packing::of(headers),
+            injected: response.extensions().get::<Injected>().is_some(),
+            ..watch
+        });
+        response.map(|body| {
+            Body::new(Watched {
+                body,
+                watch,
+                silent_since: None,
+            })
         })
-    })
+    }
+}
+
+impl Drop for Unanswered {
+    fn drop(&mut self) {
+        if let Some(watch) = self.0.take() {
+            watch.finish();
+        }
+    }
 }
 
 /// Upgrades, redirects, "not modified" and ranges are neither a tool's answer nor its failure.
@@ -81,7 +105,9 @@ pub(super) fn is_outcome(status: StatusCode) -> bool {
 struct WatchedResponse {
     call: Call,
     tap: Arc<dyn Tap>,
-    status: StatusCode,
+    started: Instant,
+    /// There is none if the client gave up first.
+    status: Option<StatusCode>,
     format: Format,
     packing: Option<Packing>,
     injected: bool,
@@ -90,8 +116,12 @@ struct WatchedResponse {
 }
 
 impl WatchedResponse {
+    fn is_success(&self) -> bool {
+        self.status.is_some_and(|status| status.is_success())
+    }
+
     fn keep(&mut self, chunk: &Bytes) -> Result<(), Loss> {
-        if !self.status.is_success() || self.format == Format::Binary {
+        if !self.is_success() || self.format == Format::Binary {
             return Ok(());
         }
         self.held
@@ -99,15 +129,12 @@ impl WatchedResponse {
             .inspect_err(|&loss| self.tap.lost(loss))
     }
 
-    fn finish(self, latency: Duration) {
-        let quick = self.packing.map_or(QUICK, |_| QUICK_PACKED);
-        if self.held.bytes().len() <= quick {
-            return self.report(latency);
+    fn finish(self) {
+        let latency = self.started.elapsed();
+        match reader::is_behind() {
+            true => self.tap.lost(Loss::Behind),
+            false => reader::hand_over(move || self.report(latency)),
         }
-        tokio::spawn(async move {
-            let _turn = SLOW_READERS.acquire().await;
-            tokio::task::spawn_blocking(move || self.report(latency)).await
-        });
     }
 
     fn report(&self, latency: Duration) {
@@ -123,7 +150,7 @@ impl WatchedResponse {
             .map(|it| body::unpack(it, self.held.bytes()))
             .transpose()?;
         let body = unpacked.as_deref().unwrap_or(self.held.bytes());
-        let reading = if self.status.is_success() {
+        let reading = if self.is_success() {
             Reading::of(&self.call.kind, self.format, body, self.ending)
         } else {
             Reading::Failed
@@ -136,7 +163,7 @@ impl WatchedResponse {
         self.tap.observe(Observation {
             tool: &self.call.tool,
             reply,
-            status: Some(self.status.as_u16()),
+            status: self.status.map(u16::from),
             latency_ms: Some(latency.as_secs_f64() * 1000.0),
             trace_id: self.call.trace_id.as_deref(),
             injected: self.injected,
@@ -151,7 +178,8 @@ impl WatchedResponse {
 struct Watched {
     body: Body,
     watch: Option<WatchedResponse>,
-    started: Instant,
+    /// Since when the client has been waiting for more.
+    silent_since: Option<Instant>,
 }
 
 impl http_body::Body for Watched {
@@ -162,7 +190,11 @@ impl http_body::Body for Watched {
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        let next = ready!(Pin::new(&mut self.body).poll_frame(context));
+        let Poll::Ready(next) = Pin::new(&mut self.body).poll_frame(context) else {
+            self.silent_since.get_or_insert_with(Instant::now);
+            return Poll::Pending;
+        };
+        self.silent_since = None;
         if let Some(watch) = &mut self.watch {
             match next
                 .as_ref()
@@ -193,10 +225,13 @@ impl http_body::Body for Watched {
 impl Drop for Watched {
     fn drop(&mut self) {
         if let Some(mut watch) = self.watch.take() {
-            if watch.ending == BodyEnd::Abandoned && self.body.is_end_stream() {
-                watch.ending = BodyEnd::Complete;
-            }
-            watch.finish(self.started.elapsed());
+            let has_stalled = self.silent_since.is_some_and(|it| it.elapsed() >= STALL);
+            watch.ending = match watch.ending {
+                BodyEnd::Abandoned if self.body.is_end_stream() => BodyEnd::Complete,
+                BodyEnd::Abandoned if has_stalled => BodyEnd::Stalled,
+                ending => ending,
+            };
+            watch.finish();
         }
     }
 }

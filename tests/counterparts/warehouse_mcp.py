@@ -1,6 +1,6 @@
 """An MCP server, on the official Python SDK, with all that a relay could get wrong.
 
-Usage: warehouse_mcp.py stdio|sse|json. Over HTTP it prints `listening at URL`.
+Usage: warehouse_mcp.py stdio|sse|json|mounted. Over HTTP it prints `listening at URL`.
 """
 
 import asyncio
@@ -10,6 +10,8 @@ import sys
 import uvicorn
 from mcp.server.mcpserver import Context, MCPServer
 from pydantic import BaseModel
+from starlette.applications import Starlette
+from starlette.routing import Mount
 
 server = MCPServer("warehouse", log_level="CRITICAL")
 barrier = asyncio.Barrier(4)
@@ -48,5 +50,10 @@ if sys.argv[1] == "stdio":
 else:
     listener = socket.create_server(("127.0.0.1", 0))
     print(f"listening at http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-    app = server.streamable_http_app(json_response=sys.argv[1] == "json")
+    if sys.argv[1] == "mounted":
+        # Starlette redirects /mcp to /mcp/, under the host name that it was asked by.
+        routes = [Mount("/mcp", server.streamable_http_app(streamable_http_path="/"))]
+        app = Starlette(routes=routes, lifespan=lambda _: server.session_manager.run())
+    else:
+        app = server.streamable_http_app(json_response=sys.argv[1] == "json")
     uvicorn.Server(uvicorn.Config(app, log_level="error")).run([listener])

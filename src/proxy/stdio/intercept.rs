@@ -72,7 +72,12 @@ impl Relay {
         };
         let (mut head, ()) = http::Request::new(()).into_parts();
         (head.method, head.uri) = (http::Method::POST, http::Uri::from_static("/mcp"));
-        let exchange = Exchange::new(head, call, Sent::Whole(line), Next::Stdio(server.clone()));
+        let exchange = Exchange::new(
+            head,
+            call,
+            Sent::Whole(line, None),
+            Next::Stdio(server.clone()),
+        );
         let mut answering = Box::pin(self.tasks.track_future(self.clone().answer(exchange)));
         // Started on this thread, so that requests which no fault delays keep their order.
         let _runtime = self.runtime.enter();

@@ -8,7 +8,7 @@ use axum::{Json, Router};
 use serde_json::json;
 
 use super::counted;
-use crate::support::{Folder, client, serve, wait_until};
+use crate::support::{Folder, Receiver, client, serve, wait_until};
 
 async fn fetch(url: String) -> (u16, String) {
     let response = client().get(url).send().await.unwrap();
@@ -115,4 +115,65 @@ async fn an_https_upstream_must_have_a_trusted_certificate() {
             .await;
         assert_eq!(fetch(daemon.proxy_url().await + "/health").await.0, status);
     }
+}
+
+#[tokio::test]
+async fn the_environment_s_proxy_is_used_unless_no_proxy_says_otherwise() {
+    let (egress, upstream) = (Receiver::start().await, Receiver::start().await);
+    let named = egress.url.replace("://", "://ann:hush@");
+    for (no_proxy, want) in [("", (1, 0)), ("127.0.0.1", (1, 1))] {
+        let folder = Folder::new()
+            .env("HTTP_PROXY", &named)
+            .env("NO_PROXY", no_proxy)
+            .env("no_proxy", no_proxy);
+        let mut daemon = folder
+            .serve(&["--proxy", &format!("0={}", upstream.url)])
+            .await;
+        assert_eq!(fetch(daemon.proxy_url().await + "/a?b").await.0, 200);
+        assert_eq!((egress.requests().len(), upstream.requests().len()), want);
+    }
+    let asked = &egress.requests()[0];
+    assert_eq!(asked.uri.to_string(), format!("{}/a?b", upstream.url));
+    assert_eq!(asked.header("proxy-authorization"), "Basic YW5uOmh1c2g=");
+    assert_eq!(upstream.requests()[0].header("proxy-authorization"), "");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn an_https_upstream_is_reached_through_a_tunnel() {
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, copy_bidirectional};
+    use tokio::net::{TcpListener, TcpStream};
+
+    let theirs = Folder::new();
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    theirs.write("key.pem", identity.signing_key.serialize_pem());
+    theirs.write(
+        "shapewatch.yaml",
+        "tls: {certificate: cert.pem, key: key.pem}",
+    );
+    let certificate = theirs.write("cert.pem", identity.cert.pem());
+    let upstream = theirs.serve(&[]).await;
+    let egress = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let folder = Folder::new()
+        .env("SSL_CERT_FILE", certificate.to_str().unwrap())
+        .env(
+            "HTTPS_PROXY",
+            &format!("http://{}", egress.local_addr().unwrap()),
+        )
+        .env("NO_PROXY", "")
+        .env("no_proxy", "");
+    let mut daemon = folder
+        .serve(&["--proxy", &format!("0={}", upstream.url)])
+        .await;
+    let address = upstream.url.replace("https://", "");
+    let (tunnelled, proof) = tokio::sync::oneshot::channel();
+    tokio::spawn(async move {
+        let (mut near, mut head) = (BufReader::new(egress.accept().await?.0), String::new());
+        while near.read_line(&mut head).await? > 2 {}
+        let _ = tunnelled.send(head.starts_with(&format!("CONNECT {address} ")));
+        near.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await?;
+        copy_bidirectional(&mut near, &mut TcpStream::connect(address).await?).await
+    });
+    assert_eq!(fetch(daemon.proxy_url().await + "/health").await.0, 200);
+    assert_eq!({ proof }.try_recv(), Ok(true));
 }

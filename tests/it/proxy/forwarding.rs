@@ -227,3 +227,36 @@ async fn an_upstream_connection_is_reused_until_the_upstream_closes_it() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_location_that_names_the_upstream_leads_back_through_the_proxy() {
+    let upstream = Receiver::start().await;
+    for (base, location, want, then) in [
+        ("", "UP/mcp/?a=%20#b", "PROXY/mcp/?a=%20#b", "/mcp/?a=%20"),
+        ("", "/items", "/items", ""),
+        ("", "http://127.0.0.1:1/", "http://127.0.0.1:1/", ""),
+        ("/v1?key=1", "UP/v1/b?key=1&c", "PROXY/b?c", "/v1/b?key=1&c"),
+        ("/v1", "/v1/b", "PROXY/b", "/v1/b"),
+        ("/v1", "/v10", "UP/v10", ""),
+        ("/mcp", "UP/mcp/", "PROXY//", "/mcp/"),
+        ("/mcp/", "UP/mcp", "PROXY//", "/mcp"),
+    ] {
+        let location = location.replace("UP", &upstream.url);
+        upstream.answer(move |_| {
+            (
+                StatusCode::TEMPORARY_REDIRECT,
+                [("location", location.clone())],
+            )
+        });
+        let (url, _) = start(proxy_to(&format!("{}{base}", upstream.url))).await;
+        let want = want.replace("PROXY", &url).replace("UP", &upstream.url);
+        assert_eq!(
+            client().get(&url).send().await.unwrap().headers()["location"],
+            want
+        );
+        if !then.is_empty() {
+            client().get(want).send().await.unwrap();
+            assert_eq!(upstream.requests().pop().unwrap().uri, then);
+        }
+    }
+}

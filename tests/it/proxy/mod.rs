@@ -1,6 +1,7 @@
 //! The reverse proxy and the stdio relay.
 
 mod daemon;
+mod differential;
 mod forwarding;
 mod intercepting;
 mod official;

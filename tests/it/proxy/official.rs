@@ -77,6 +77,34 @@ async fn both_mcp_paths_change_nothing(client: &str) {
     assert!(daemon.text("/v1/tools/meet").await.contains("$.label"));
 }
 
+#[tokio::test]
+#[ignore = "needs both MCP SDKs; run by .ci/suites/sdk-clients"]
+async fn both_mcp_clients_follow_the_redirect_of_a_mounted_server() {
+    let ((server, _process), folder) = (over_http("mounted").await, Folder::new());
+    let flags = [
+        format!("--proxy=0={server}"),
+        format!("--proxy=0={server}/mcp"),
+    ];
+    let daemon = folder.serve(&[&flags[0], &flags[1]]).await;
+    let proxies = proxy_urls(&daemon.process);
+    let urls = [
+        format!("{server}/mcp"),
+        format!("{}/mcp", proxies[0]),
+        proxies[1].clone(),
+    ];
+    let [direct, by_path, by_base] = urls.map(|url| json!(url).to_string());
+    for client in ["mcp_client.py", "mcp_client.cjs"] {
+        for era in ["legacy", "auto"] {
+            let visits = counterpart(client, &[era, &direct, &by_path, &by_base]).await;
+            assert!(
+                visits[0] == visits[1] && visits[0] == visits[2],
+                "{client} {era}"
+            );
+        }
+    }
+    assert_eq!(counted(&daemon, "count", 8).await["error_rate"], 0.0);
+}
+
 fn proxy_urls(daemon: &Process) -> Vec<String> {
     let url = |rest: &str| rest.split(' ').next().unwrap().to_owned();
     daemon.log().split("proxy at ").skip(1).map(url).collect()
