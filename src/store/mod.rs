@@ -10,6 +10,7 @@ pub mod tools;
 pub(crate) mod transfer;
 
 mod db;
+mod libpq;
 mod postgres;
 mod schema;
 mod sqlite;

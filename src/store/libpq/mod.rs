@@ -1,5 +1,7 @@
 //! Reads `--database` as libpq reads a connection URL.
 
+mod trust;
+
 use std::net::IpAddr;
 use std::str::FromStr;
 
@@ -9,8 +11,8 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::trust::Trust;
 use crate::wire::net;
+use trust::Trust;
 
 const FORM: &str = "write --database as postgres://USER:PASSWORD@HOST:PORT/NAME";
 /// Where Debian's build and PostgreSQL's own keep the socket.

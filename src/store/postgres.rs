@@ -1,8 +1,5 @@
 //! The store as the schema `shapewatch` of a PostgreSQL database, shared by a fleet.
 
-mod address;
-mod trust;
-
 use std::collections::HashMap;
 use std::error::Error;
 use std::fmt;
@@ -18,9 +15,9 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{Client, Config, SimpleQueryMessage, Statement};
 
+use super::libpq::Address;
 use super::{Access, Backend, Db, Row, Value, schema};
 use crate::params;
-use address::Address;
 
 /// The longest wait for any one answer from the server.
 const TIMEOUT: Duration = Duration::from_secs(10);
