@@ -26,12 +26,13 @@ spec:
       initContainers:
         - name: shapewatch
           image: registry.example.com/shapewatch:0.1.0
-          # Starts before the agent and stops after it, so the last calls are counted. It has no
-          # startup or readiness probe, since those would hold up the agent.
+          # Starts before the agent and stops after it, so the last calls are counted.
           restartPolicy: Always
           args: [serve, --listen, "0.0.0.0:7433"]
           envFrom: [{secretRef: {name: shapewatch}}]
           ports: [{name: shapewatch, containerPort: 7433}]
+          # Its port is open even while the database is away or a file has a mistake. It has no
+          # startup or readiness probe on /health, which would then hold up the agent's pod.
           livenessProbe: {tcpSocket: {port: shapewatch}}
           resources:
             requests: {cpu: 10m, memory: 32Mi}

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::Router;
 use axum::response::{IntoResponse, Response};
-use http::{HeaderValue, Request, header};
+use http::{HeaderValue, Request, StatusCode, header};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
@@ -18,8 +18,7 @@ use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
-use super::{ApiError, access};
-use crate::daemon::Daemon;
+use super::ApiError;
 use crate::wire::net;
 
 const MAX_CONNECTIONS: usize = 4096;
@@ -28,33 +27,40 @@ const MAX_HEAD: usize = 64 << 10;
 /// For a handshake, for a request's head, and between requests.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(crate) async fn serve(
-    daemon: Daemon,
+/// What stands behind the port: a daemon, or its stand-in while it cannot start.
+pub(super) trait Host: Clone + Send + Sync + 'static {
+    fn tls(&self) -> Option<TlsAcceptor>;
+    fn admit(&self, request: &Request<Incoming>) -> Result<(), ApiError>;
+    fn answered(&self, _: StatusCode) {}
+}
+
+pub(super) async fn serve(
+    host: impl Host,
     listener: TcpListener,
-    tls: Option<TlsAcceptor>,
-    router: Router<Daemon>,
+    router: Router,
+    stop: CancellationToken,
 ) {
-    let router = TowerToHyperService::new(router.with_state(daemon.clone()));
+    let router = TowerToHyperService::new(router);
     let serve = |stream, shutdown, open| {
         let connection = Connection {
-            daemon: daemon.clone(),
+            host: host.clone(),
             router: router.clone(),
             shutdown,
             is_excess: open >= MAX_CONNECTIONS,
         };
-        connection.run(stream, tls.clone())
+        connection.run(stream, host.tls())
     };
-    net::accept(listener, &daemon.shutdown, serve).await;
+    net::accept(listener, &stop, serve).await;
 }
 
-struct Connection {
-    daemon: Daemon,
+struct Connection<H> {
+    host: H,
     router: TowerToHyperService<Router>,
     shutdown: CancellationToken,
     is_excess: bool,
 }
 
-impl Connection {
+impl<H: Host> Connection<H> {
     async fn run(self, stream: TcpStream, tls: Option<TlsAcceptor>) {
         let Some(tls) = tls else {
             return self.speak(stream).await;
@@ -92,7 +98,7 @@ impl Connection {
             let problem = format!("the limit of {MAX_CONNECTIONS} connections is reached");
             Err(ApiError::unavailable(problem))
         } else {
-            access::check(&self.daemon.config().file, &request)
+            self.host.admit(&request)
         };
         let mut response = match allowed {
             Ok(()) => self.router.call(request).await?,
@@ -102,7 +108,7 @@ impl Connection {
             let close = HeaderValue::from_static("close");
             response.headers_mut().insert(header::CONNECTION, close);
         }
-        self.daemon.metrics.note_answer(response.status());
+        self.host.answered(response.status());
         Ok(response)
     }
 }

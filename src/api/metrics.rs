@@ -1,13 +1,15 @@
 //! `/metrics`: the daemon's counters, and gauges that are read at each scrape.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use axum::extract::State;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use http::header;
 use prometheus::{GaugeVec, Registry, TextEncoder};
 
 use super::{Api, ApiError, Operation};
-use crate::daemon::{Daemon, Duty, MAX_LABELLED_TOOLS, options, register};
+use crate::daemon::{Daemon, Duty, MAX_LABELLED_TOOLS, Problems, options, register};
 use crate::incident::{Severity, ToolSummary};
 
 pub(crate) fn routes(api: Api) -> Api {
@@ -17,19 +19,30 @@ pub(crate) fn routes(api: Api) -> Api {
     )
 }
 
-async fn scrape(State(daemon): State<Daemon>) -> Result<impl IntoResponse, ApiError> {
+async fn scrape(State(daemon): State<Daemon>) -> Result<Response, ApiError> {
     let gauges = Gauges(Registry::new());
-    gauges.of_daemon(&daemon)?;
-    // One daemon speaks for the fleet, so that an incident is one series and followers stay small.
     let leads = *daemon.leading().borrow();
+    gauges.of_daemon(&daemon.problems, leads, daemon.queue_depth())?;
+    // One daemon speaks for the fleet, so that an incident is one series and followers stay small.
     if leads && let Ok(tools) = daemon.view(|engine, now| engine.summaries(now)).await {
         gauges.of_tools(tools)?;
     }
-    let mut families = daemon.registry.gather();
-    families.extend(gauges.0.gather());
+    exposition(&[&daemon.registry, &gauges.0])
+}
+
+pub(super) async fn scrape_without_daemon(
+    State(problems): State<Arc<Problems>>,
+) -> Result<Response, ApiError> {
+    let gauges = Gauges(Registry::new());
+    gauges.of_daemon(&problems, false, 0)?;
+    exposition(&[&gauges.0])
+}
+
+fn exposition(registries: &[&Registry]) -> Result<Response, ApiError> {
+    let families = Vec::from_iter(registries.iter().flat_map(|it| it.gather()));
     let text = TextEncoder::new().encode_to_string(&families);
     let text = text.map_err(ApiError::unavailable)?;
-    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
+    Ok(([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response())
 }
 
 struct Gauges(Registry);
@@ -39,21 +52,20 @@ impl Gauges {
         register(&self.0, GaugeVec::new(options(name, help), labels)?)
     }
 
-    fn of_daemon(&self, daemon: &Daemon) -> Result<()> {
+    fn of_daemon(&self, problems: &Problems, leads: bool, queue_depth: usize) -> Result<()> {
         let set = |name, help, value: f64| {
             self.add(name, help, &[])
                 .map(|gauge| gauge.with_label_values::<&str>(&[]).set(value))
         };
-        let is_loaded = daemon.problems.of(Duty::Reloading).is_none();
-        let leads = *daemon.leading().borrow();
+        let is_loaded = problems.of(Duty::Reloading).is_none();
         set(
             "healthy",
             "1 while calls are stored and judged.",
-            daemon.problems.is_healthy().into(),
+            problems.is_healthy().into(),
         )?;
         set(
             "config_valid",
-            "0 while a broken edit is being ignored.",
+            "0 while a file has a mistake.",
             is_loaded.into(),
         )?;
         set(
@@ -64,7 +76,7 @@ impl Gauges {
         set(
             "ingest_queue_depth",
             "Requests that wait for the next commit.",
-            daemon.queue_depth() as f64,
+            queue_depth as f64,
         )
     }
 

@@ -14,15 +14,20 @@ mod error;
 mod listen;
 mod metrics;
 mod openapi;
+mod standby;
 mod traces;
 mod upload;
 
 use axum::Router;
+use http::{Request, StatusCode};
+use hyper::body::Incoming;
+use tokio_rustls::TlsAcceptor;
 
 pub(crate) use access::login;
 pub(crate) use error::ApiError;
+pub(crate) use standby::stand_by;
 
-use crate::daemon::{Daemon, Port};
+use crate::daemon::{Daemon, Startup};
 use error::{Json, Query, Reply};
 use openapi::{Api, Operation};
 use upload::Upload;
@@ -46,13 +51,42 @@ pub fn document() -> serde_json::Value {
     routes().document()
 }
 
-/// Answers on `port` until the daemon stops. `pages` are for browsers, and no part of the document.
-pub(crate) fn serve(daemon: &Daemon, port: Port, pages: Router<Daemon>) {
-    let router = routes().router(pages);
+/// Answers until the daemon stops. `pages` are for browsers, and no part of the document.
+pub(crate) fn serve(
+    daemon: &Daemon,
+    startup: &Startup,
+    pages: Router<Daemon>,
+) -> anyhow::Result<()> {
+    let host = Running {
+        daemon: daemon.clone(),
+        tls: startup.waiting.borrow().tls.clone(),
+    };
+    let router = routes().router(pages).with_state(daemon.clone());
     daemon.spawn(listen::serve(
-        daemon.clone(),
-        port.listener,
-        port.tls,
+        host,
+        startup.listener()?,
         router,
+        daemon.shutdown.clone(),
     ));
+    Ok(())
+}
+
+#[derive(Clone)]
+struct Running {
+    daemon: Daemon,
+    tls: Option<TlsAcceptor>,
+}
+
+impl listen::Host for Running {
+    fn tls(&self) -> Option<TlsAcceptor> {
+        self.tls.clone()
+    }
+
+    fn admit(&self, request: &Request<Incoming>) -> Result<(), ApiError> {
+        access::check(&self.daemon.config().file, request)
+    }
+
+    fn answered(&self, status: StatusCode) {
+        self.daemon.metrics.note_answer(status);
+    }
 }

@@ -9,7 +9,7 @@ use crate::alert::{SinkStatus, clock_time};
 use crate::daemon::Daemon;
 use crate::incident::ToolSummary;
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Status {
     pub version: String,
     pub store: String,
@@ -62,7 +62,7 @@ impl Status {
             store: daemon.store.to_string(),
             leader: *daemon.leading().borrow(),
             problems: daemon.problems.all(),
-            notes: Vec::new(),
+            notes: daemon.problems.advice(),
             dropped_calls: metrics.dropped_by_hooks.get() + metrics.dropped_here.get(),
             rejected_calls: metrics.rejected.get(),
             sinks: Vec::new(),

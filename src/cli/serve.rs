@@ -7,9 +7,12 @@ use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Outcome, block_on, output};
-use crate::daemon::{self, Daemon, Options, Storage};
+use crate::daemon::{Daemon, Options, Startup, Storage};
+use crate::shape::time::SECOND;
 use crate::wire::process::{interruption, signals};
 use crate::yaml::Loader;
 use crate::{api, dashboard};
@@ -58,10 +61,11 @@ pub(crate) fn run(args: Args) -> Outcome {
         proxies: proxies.collect::<Result<_>>().context("in --proxy")?,
     };
     block_on(async {
-        let daemon = start(options).await?;
-        tracing::info!("storing in {}", daemon.store);
-        tracing::info!("API and dashboard at {}", daemon.local_url());
-        daemon.finish().await?;
+        if let Some(daemon) = start(options).await? {
+            tracing::info!("storing in {}", daemon.store);
+            tracing::info!("API and dashboard at {}", daemon.local_url());
+            daemon.finish().await?;
+        }
         tracing::info!("stopped");
         Ok(Exit::Fine)
     })
@@ -72,17 +76,45 @@ pub(crate) fn openapi() -> Outcome {
     Ok(Exit::Fine)
 }
 
-/// Starts a daemon that SIGINT or SIGTERM stops.
-pub(crate) async fn start(options: Options) -> Result<Daemon> {
+/// Starts a daemon that SIGINT or SIGTERM stops, however long that takes. There is none if the
+/// signal comes first.
+pub(crate) async fn start(options: Options) -> Result<Option<Daemon>> {
     // Many systems allow only 1,024 connections unless asked.
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most.min(65_536), most);
     // With a handler, passing a file size limit is a failed write and not the end of the process.
     drop(signals(&[Signal::SIGXFSZ])?);
-    let interrupted = interruption()?;
-    let (daemon, port) = daemon::start(options).await?;
-    api::serve(&daemon, port, dashboard::pages());
-    let shutdown = daemon.shutdown.clone();
-    tokio::spawn(interrupted.map(move |()| shutdown.cancel()));
-    Ok(daemon)
+    let shutdown = CancellationToken::new();
+    let on_signal = shutdown.clone();
+    tokio::spawn(interruption()?.map(move |()| on_signal.cancel()));
+
+    let mut startup = Startup::new(options, shutdown.clone()).await?;
+    let Some(daemon) = shutdown
+        .run_until_cancelled(keep_trying(&mut startup))
+        .await
+    else {
+        startup.give_up().await;
+        return Ok(None);
+    };
+    let daemon = daemon?;
+    api::serve(&daemon, &startup, dashboard::pages())?;
+    startup.hand_over(&daemon);
+    Ok(Some(daemon))
+}
+
+async fn keep_trying(startup: &mut Startup) -> Result<Daemon> {
+    if let Some(daemon) = startup.attempt().await? {
+        return Ok(daemon);
+    }
+    let _answering = api::stand_by(startup)?;
+    let address = startup.address;
+    tracing::warn!("forwarding only, and trying again every few seconds; status at {address}");
+    let mut pause = SECOND;
+    loop {
+        sleep(pause).await;
+        if let Some(daemon) = startup.attempt().await? {
+            return Ok(daemon);
+        }
+        pause = (pause + SECOND).min(5 * SECOND);
+    }
 }

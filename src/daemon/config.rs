@@ -72,6 +72,19 @@ pub(crate) struct Config {
     pub contracts: Vec<Contract>,
     pub probes: Vec<Arc<Probe>>,
     pub alerts: Vec<Route>,
+    /// Some probes or sinks are left out, because they had mistakes when the daemon started.
+    pub is_partial: bool,
+}
+
+/// What a start makes of files that may have mistakes.
+pub(super) struct Salvage {
+    /// With the probes and sinks that are sound.
+    pub config: Config,
+    /// Those of `shapewatch.yaml`, unless not even they can be read.
+    pub proxies: Option<Vec<crate::proxy::Config>>,
+    pub mistakes: Result<(), ConfigErrors>,
+    /// Without its settings and baselines, a daemon would keep what is private, and judge wrongly.
+    pub can_monitor: bool,
 }
 
 impl Tokens {
@@ -120,11 +133,28 @@ fn web_address<'de, D: serde::Deserializer<'de>>(text: D) -> Result<Option<Url>,
 
 impl Config {
     /// Reads every file in `folder`, where the empty path is the working directory.
-    pub(crate) fn load(folder: &Path, mut loader: Loader) -> Result<Self, ConfigErrors> {
+    pub(crate) fn load(folder: &Path, loader: Loader) -> Result<Self, ConfigErrors> {
+        let salvage = Self::salvage(folder, loader);
+        salvage.mistakes.map(|()| salvage.config)
+    }
+
+    pub(super) fn salvage(folder: &Path, mut loader: Loader) -> Salvage {
         let mut config = Self::detection_only(folder, &mut loader);
+        let can_monitor = loader.clone().finish(()).is_ok();
+        let proxies = match can_monitor {
+            true => Some(config.file.proxies.clone()),
+            false => proxies_alone(&folder.join(FILE), loader.clone()),
+        };
         config.probes = probe::load(&mut loader, &folder.join("probes"), &config.file.env);
         config.alerts = alert::load(&mut loader, &folder.join("alerts"));
-        loader.finish(config)
+        let mistakes = loader.finish(());
+        config.is_partial = mistakes.is_err();
+        Salvage {
+            config,
+            proxies,
+            mistakes,
+            can_monitor,
+        }
     }
 
     /// Reads `shapewatch.yaml` and `baselines/`, which is all that offline commands need.
@@ -169,7 +199,21 @@ impl Config {
     }
 }
 
+/// Reads `proxies`, whatever is wrong with the file's other keys.
+fn proxies_alone(path: &Path, loader: Loader) -> Option<Vec<crate::proxy::Config>> {
+    #[derive(Deserialize)]
+    struct Forwarding {
+        #[serde(default)]
+        proxies: Vec<crate::proxy::Config>,
+    }
+    Some(loader.lenient().file::<Forwarding>(path)?.value.proxies)
+}
+
 impl DaemonFile {
+    pub(crate) fn acceptor(&self) -> anyhow::Result<Option<TlsAcceptor>> {
+        self.tls.as_ref().map(Tls::acceptor).transpose()
+    }
+
     fn load(path: &Path, loader: &mut Loader) -> Self {
         let found = path.exists().then(|| loader.file::<Self>(path)).flatten();
         let mut file = found.map_or_else(Self::default, |file| {

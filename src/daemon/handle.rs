@@ -67,6 +67,8 @@ impl Daemon {
         config: Config,
         address: SocketAddr,
         trials: Trials,
+        problems: Arc<Problems>,
+        shutdown: CancellationToken,
     ) -> Result<Self> {
         let settings = Arc::new(config.settings(store.secret()?));
         let scheme = if config.file.tls.is_some() {
@@ -77,7 +79,6 @@ impl Daemon {
         let config = watch::Sender::new(Arc::new(config));
         let registry = prometheus::Registry::new();
         let metrics = Arc::new(Metrics::new(&registry)?);
-        let problems = Arc::new(Problems::default());
         let monitor = Monitor::new(
             store.clone(),
             settings.clone(),
@@ -90,7 +91,7 @@ impl Daemon {
             capacity: Capacity::new(cores),
             chaos: Default::default(),
             intake: Intake::new(2 * cores + 1, &settings, metrics.clone(), problems.clone()),
-            shutdown: CancellationToken::new(),
+            shutdown,
             tasks: TaskTracker::new(),
             committer: TaskTracker::new(),
             drained: CancellationToken::new(),

@@ -97,7 +97,8 @@ impl Supervisor {
             self.metrics.forget_except(&[]);
             return Ok(());
         }
-        let (store, probes) = (&self.daemon.store, &self.daemon.config().probes);
+        let config = self.daemon.config();
+        let (store, probes) = (&self.daemon.store, &config.probes);
         let latest = store.read(stored::latest).await?.into_iter();
         let latest: BTreeMap<_, _> = latest
             .map(|(key, run)| ((key, run.name.clone()), run))
@@ -113,6 +114,10 @@ impl Supervisor {
             })
         });
         self.metrics.forget_except(probes);
+        // A probe whose file has a mistake is not gone, and its failure has not ended.
+        if config.is_partial {
+            return Ok(());
+        }
         let kept: Vec<_> = probes.iter().map(|probe| identity(probe)).collect();
         let forget = self
             .daemon

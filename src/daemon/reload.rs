@@ -7,11 +7,11 @@ use anyhow::Result;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 
-use super::config::{FILE, FOLDERS};
+use super::config::{FILE, FOLDERS, Salvage};
 use super::problems::Duty;
 use super::{Config, Daemon};
 use crate::shape::time::SECOND;
-use crate::yaml::{ConfigErrors, Loader, yaml_files};
+use crate::yaml::{Loader, yaml_files};
 
 /// Each file's name, size and time. Polling these also works on mounts that send no notifications.
 type Listing = Vec<(PathBuf, u64, Option<SystemTime>)>;
@@ -33,8 +33,8 @@ impl Files {
         files
     }
 
-    pub(crate) fn load(&self) -> Result<Config, ConfigErrors> {
-        Config::load(&self.folder, self.loader.clone())
+    pub(super) fn salvage(&self) -> Salvage {
+        Config::salvage(&self.folder, self.loader.clone())
     }
 
     fn list(&self) -> Listing {
@@ -51,7 +51,7 @@ impl Files {
     }
 
     fn apply(&self, daemon: &Daemon) -> Result<()> {
-        let config = self.load()?;
+        let config = Config::load(&self.folder, self.loader.clone())?;
         config.check_exposure(daemon.address)?;
         daemon.configure(config);
         tracing::info!("reloaded the changed files");
@@ -62,7 +62,8 @@ impl Files {
 pub(crate) async fn follow(daemon: Daemon, mut files: Files) {
     while daemon.next_second().await {
         let listing = block_in_place(|| files.list());
-        if listing == files.loaded {
+        // What was missing at the start may be a secret's file, which is not listed.
+        if listing == files.loaded && !daemon.config().is_partial {
             continue;
         }
         // An editor or a checkout may be halfway through.

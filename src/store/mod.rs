@@ -25,6 +25,7 @@ use parking_lot::Mutex;
 
 pub use db::Db;
 pub(crate) use db::{Row, Value};
+pub(crate) use sqlite::InUse;
 
 /// The longest wait for a connection that another thread is using.
 const BUSY: Duration = Duration::from_secs(15);

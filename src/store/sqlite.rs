@@ -19,6 +19,14 @@ const PRAGMAS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
     PRAGMA journal_size_limit = 1048576; PRAGMA wal_autocheckpoint = 250; PRAGMA cache_size = -1024;
     PRAGMA secure_delete = ON";
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "another daemon is using {}\n  fix: stop it, give this one its own --data, \
+     or let both share a PostgreSQL --database",
+    .0.display()
+)]
+pub(crate) struct InUse(PathBuf);
+
 pub(crate) struct Folder {
     file: PathBuf,
     _lock: File,
@@ -31,11 +39,7 @@ impl Folder {
         create_private(folder).with_context(cannot)?;
         let lock = File::open(folder).with_context(cannot)?;
         match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => bail!(
-                "another daemon is using {}\n  fix: stop it, give this one its own --data, \
-                 or let both share a PostgreSQL --database",
-                folder.display()
-            ),
+            Err(TryLockError::WouldBlock) => bail!(InUse(folder.into())),
             locked => locked.with_context(cannot)?,
         }
         if file.exists() {

@@ -85,7 +85,10 @@ def test_the_chart_on_sqlite(serve, tmp_path):
     assert "PersistentVolumeClaim" in kinds
     for key, file in files.items():
         assert (tmp_path / f"{key.replace('.', '/')}.yaml").read_text() == (ROOT / file).read_text()
-    serve(pod["containers"][0]["args"])
+    (container,) = pod["containers"]
+    assert container["readinessProbe"]["httpGet"]["path"] == "/health"
+    assert "tcpSocket" in container["livenessProbe"] and "startupProbe" not in container
+    serve(container["args"])
     with pytest.raises(AssertionError, match="store=postgres"):
         helm("--set=replicas=2")
 

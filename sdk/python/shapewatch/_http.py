@@ -16,7 +16,7 @@ from urllib.parse import parse_qsl, urlsplit
 import orjson
 
 from ._encode import content_of
-from ._record import MAX_LINE_BYTES, Call, emit
+from ._record import MAX_LINE_BYTES, Call, emit, is_failure
 from ._request import Request, identify
 from ._sender import sender
 
@@ -95,8 +95,9 @@ class _Hook:
         started, outer = perf_counter(), _recording.set(True)
         try:
             yield responses
-        except Exception as error:
-            emit(call, None, error, (perf_counter() - started) * 1000)
+        except BaseException as error:
+            if is_failure(error):
+                emit(call, None, error, (perf_counter() - started) * 1000)
             raise
         finally:
             _recording.reset(outer)

@@ -34,6 +34,11 @@ def record(
     emit((tool, request, labels), response, error, latency_ms)
 
 
+def is_failure(error: BaseException) -> bool:
+    """A caller who gives up waiting cancels the call, which asyncio and Trio raise as no Exception."""
+    return isinstance(error, Exception) or type(error).__name__ in ("CancelledError", "Cancelled")
+
+
 def emit(
     call: Call, result: object, error: BaseException | str | None, latency_ms: float | None
 ) -> None:

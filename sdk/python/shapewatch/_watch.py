@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast, overload
 
 from . import _chaos, _settings
 from ._contract import Contract
-from ._record import Call, emit
+from ._record import Call, emit, is_failure
 from ._request import identify
 
 P = ParamSpec("P")
@@ -90,8 +90,9 @@ class _Watched:
         started = perf_counter()
         try:
             result = await start()
-        except Exception as error:
-            emit(call, None, error, (perf_counter() - started) * 1000)
+        except BaseException as error:
+            if is_failure(error):
+                emit(call, None, error, (perf_counter() - started) * 1000)
             raise
         emit(call, result, None, (perf_counter() - started) * 1000)
         return self._checked(result)

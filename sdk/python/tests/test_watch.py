@@ -99,6 +99,12 @@ def test_exceptions_pass_through_and_only_their_class_is_sent(server):
     assert [call["error"] for call in server.calls()] == ["KeyError", "KeyError"]
 
 
+def test_a_call_that_its_caller_gives_up_on_has_failed(server):
+    with pytest.raises(asyncio.TimeoutError):
+        asyncio.run(asyncio.wait_for(watch("hangs")(asyncio.Event().wait)(), 0.05))
+    assert [call["error"] for call in server.calls()] == ["CancelledError"]
+
+
 @pytest.mark.parametrize(
     ("result", "field", "sent"),
     [

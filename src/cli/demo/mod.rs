@@ -53,6 +53,9 @@ pub(crate) fn run(args: Args) -> Outcome {
             loader: Loader::new().with_variable("INVENTORY_URL", &inventory_url),
         })
         .await?;
+        let Some(daemon) = daemon else {
+            return Ok(Exit::Fine);
+        };
         let url = daemon.local_url().parse()?;
         let mut story = Story {
             agent: Agent::new(inventory_url, Remote { url })?,

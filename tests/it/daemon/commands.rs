@@ -34,8 +34,8 @@ async fn check_and_serve_name_every_mistake_with_file_line_and_fix() {
         "baselines/b.yaml",
         "tool: b\nfields:\n  $: object\n  $.a: strng",
     );
-    for command in [&["check"][..], &["serve", "--listen", "127.0.0.1:0"]] {
-        let errors = folder.run(command).await.exits(2).stderr;
+    let checked = folder.run(&["check"]).await.exits(2).stderr;
+    for errors in [checked, folder.serve_in_vain(&[]).await.stop().await] {
         for part in [
             "shapewatch.yaml:2:",
             "alerts/a.yaml:3:",

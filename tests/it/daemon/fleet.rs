@@ -215,8 +215,10 @@ async fn a_rolling_upgrade_loses_nothing_and_a_newer_format_is_refused() {
     assert_eq!(first.incident("warning").await["changed_calls"], 5);
 
     sql(&folder, "UPDATE shapewatch.format SET version = 99");
-    let refused = folder.run(&["serve", "--listen", "127.0.0.1:0"]).await;
-    assert_has(refused.exits(2).stderr, "newer version");
+    assert_has(
+        folder.serve_in_vain(&[]).await.stop().await,
+        "newer version",
+    );
 }
 
 #[tokio::test]
@@ -247,11 +249,9 @@ async fn a_sqlite_store_moves_in() {
 async fn the_database_is_reached_over_verified_tls_and_its_password_never_shows() {
     let folder = Folder::new();
     let url = database(&folder).replacen('@', ":hunter2@", 1) + "?sslmode=verify-full";
-    let refused = folder
-        .run(&["serve", "--listen", "127.0.0.1:0", "--database", &url])
-        .await
-        .exits(2);
-    assert_has(&refused.stderr, "certificate");
+    let refused = folder.serve_in_vain(&["--database", &url]).await;
+    let refused = refused.text("/v1/status").await + &refused.stop().await;
+    assert_has(&refused, "certificate");
 
     let root = std::env::var("TEST_POSTGRES_CERTIFICATE").unwrap();
     let daemon = folder
@@ -260,7 +260,7 @@ async fn the_database_is_reached_over_verified_tls_and_its_password_never_shows(
     let encrypted = "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
         WHERE datname = current_database() AND application_name = 'shapewatch'";
     assert_eq!(sql(&folder, encrypted), "t");
-    let shown = refused.stderr + &daemon.text("/v1/status").await + &daemon.stop().await;
+    let shown = refused + &daemon.text("/v1/status").await + &daemon.stop().await;
     assert!(!shown.contains("hunter2"), "{shown}");
 }
 

@@ -12,6 +12,7 @@ mod migration;
 mod privacy;
 mod reload;
 mod sqlite;
+mod starting;
 mod story;
 
 use std::io::Write;

@@ -26,7 +26,7 @@ fn edit(folder: &Folder, sql: &str) {
 async fn assert_refused_untouched(folder: &Folder, problem: &str) {
     let file = folder.path().join(FILE);
     let before = fs::read(&file).unwrap();
-    assert_has(folder.run(SERVE).await.exits(2).stderr, problem);
+    assert_has(folder.serve_in_vain(&[]).await.stop().await, problem);
     assert!(fs::read(&file).unwrap() == before);
 }
 

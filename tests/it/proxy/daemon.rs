@@ -177,3 +177,36 @@ async fn an_https_upstream_is_reached_through_a_tunnel() {
     assert_eq!(fetch(daemon.proxy_url().await + "/health").await.0, 200);
     assert_eq!({ proof }.try_recv(), Ok(true));
 }
+
+#[tokio::test]
+async fn an_oauth_challenge_passes_unchanged_and_the_daemon_names_another_way_in() {
+    let (folder, upstream) = (Folder::new(), Receiver::start().await);
+    let challenge = format!(
+        r#"Bearer resource_metadata="{}/.well-known/oauth-protected-resource""#,
+        upstream.url
+    );
+    let sent = challenge.clone();
+    upstream.answer(move |_| {
+        (
+            http::StatusCode::UNAUTHORIZED,
+            [("www-authenticate", sent.clone())],
+        )
+    });
+    let mut daemon = folder
+        .serve(&["--proxy", &format!("0={}", upstream.url)])
+        .await;
+    for _ in 0..2 {
+        let response = client()
+            .post(daemon.proxy_url().await)
+            .send()
+            .await
+            .unwrap();
+        assert_eq!(response.headers()["www-authenticate"], challenge);
+    }
+    assert!(
+        daemon.get("/v1/status").await["notes"][0]
+            .to_string()
+            .contains("watch_mcp")
+    );
+    assert_eq!(daemon.stop().await.matches("watch_mcp").count(), 1);
+}

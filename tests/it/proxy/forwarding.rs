@@ -260,3 +260,25 @@ async fn a_location_that_names_the_upstream_leads_back_through_the_proxy() {
         }
     }
 }
+
+#[tokio::test]
+async fn traffic_flows_while_counting_is_stuck() {
+    struct Stuck(parking_lot::Mutex<std::sync::mpsc::Receiver<()>>);
+    impl shapewatch::proxy::Tap for Stuck {
+        fn observe(&self, _: shapewatch::drift::Observation<'_>) {
+            let _ = self.0.lock().recv_timeout(crate::support::PATIENCE);
+        }
+        fn lost(&self, _: Loss) {}
+    }
+    let (release, stuck) = std::sync::mpsc::channel();
+    let tap = Arc::new(Stuck(stuck.into()));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let proxy = proxy_to(&Receiver::start().await.url).with_tap(tap);
+    tokio::spawn(proxy.serve(listener, Default::default()));
+    for _ in 0..10 {
+        let request = client().get(&url).timeout(crate::support::PATIENCE / 2);
+        assert_eq!(request.send().await.unwrap().status(), 200);
+    }
+    drop::<std::sync::mpsc::Sender<()>>(release);
+}

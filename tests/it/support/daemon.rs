@@ -18,6 +18,16 @@ impl Folder {
     pub async fn serve(&self, args: &[&str]) -> Daemon {
         Daemon::of(self.spawn(&[&["serve", "--listen", "127.0.0.1:0"], args].concat())).await
     }
+
+    /// The same for a daemon that cannot start monitoring.
+    pub async fn serve_in_vain(&self, args: &[&str]) -> Daemon {
+        let mut process = self.spawn(&[&["serve", "--listen", "127.0.0.1:0"], args].concat());
+        Daemon {
+            url: format!("http://{}", process.logged("; status at ").await),
+            process,
+            client: client(),
+        }
+    }
 }
 
 impl Daemon {

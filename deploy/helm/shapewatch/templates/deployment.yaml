@@ -48,11 +48,12 @@ spec:
               valueFrom: {secretKeyRef: {name: {{ .Values.secret | quote }}, key: SHAPEWATCH_DATABASE}}
           {{- end }}
           ports: [{name: http, containerPort: 7433}]
-          startupProbe:
+          # /health fails while the store is away, which no restart would mend. So it decides
+          # only whether a pod is sent calls, and whether a rollout goes on.
+          readinessProbe:
             httpGet: {path: /health, port: http}
-            periodSeconds: 2
-            failureThreshold: 60
-          # /health fails while the store is away, which no restart would mend.
+            periodSeconds: 5
+            timeoutSeconds: 5
           livenessProbe: {tcpSocket: {port: http}}
           resources: {{ toJson .Values.resources }}
           securityContext:
