@@ -69,7 +69,6 @@ async fn refuse(State(problems): State<Arc<Problems>>) -> ApiError {
 async fn status(State(problems): State<Arc<Problems>>) -> Json<Status> {
     Json(Status {
         version: env!("CARGO_PKG_VERSION").into(),
-        store: "no store yet".into(),
         problems: problems.all(),
         ..Status::default()
     })

@@ -12,6 +12,7 @@ use crate::incident::ToolSummary;
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Status {
     pub version: String,
+    /// Empty until monitoring has started.
     pub store: String,
     /// Whether this daemon is the one that judges, probes and alerts.
     pub leader: bool,

@@ -71,6 +71,13 @@ fn is_grave(tool: &ToolSummary) -> bool {
 }
 
 fn show(status: &Status, remote: &Remote) -> io::Result<()> {
+    if status.store.is_empty() {
+        let version = &status.version;
+        say(format_args!(
+            "shapewatch {version} is not monitoring. It only forwards."
+        ))?;
+        return show_remarks(status);
+    }
     let role = if status.leader {
         ""
     } else {
@@ -92,6 +99,10 @@ fn show(status: &Status, remote: &Remote) -> io::Result<()> {
     } else {
         show_tools(&status.tools)?;
     }
+    show_remarks(status)
+}
+
+fn show_remarks(status: &Status) -> io::Result<()> {
     let mut remarks = Vec::from_iter(status.notes.iter().map(|note| format!("note: {note}")));
     remarks.extend(
         status

@@ -35,7 +35,7 @@ def record(
 
 
 def is_failure(error: BaseException) -> bool:
-    """A caller who gives up waiting cancels the call, which asyncio and Trio raise as no Exception."""
+    """Also true of the cancellation that asyncio and Trio raise when a caller gives up waiting."""
     return isinstance(error, Exception) or type(error).__name__ in ("CancelledError", "Cancelled")
 
 

@@ -36,6 +36,10 @@ async fn with_its_database_away_it_forwards_and_says_that_it_is_not_ready() {
         .await;
     forwards(&daemon.proxy_url().await).await;
     says(&daemon, "cannot start monitoring: cannot open postgres://").await;
+    assert_has(
+        daemon.command(&["status"]).await.stdout,
+        "is not monitoring",
+    );
     assert_eq!(daemon.health().await, 503);
     assert_has(daemon.text("/metrics").await, "shapewatch_healthy 0\n");
     let post = daemon
