@@ -11,12 +11,13 @@ use anstyle::{AnsiColor, Style};
 
 use super::Alert;
 use crate::drift::ChangeKind;
-use crate::incident::{Event, EventKind, ProbeOutcome, ProbeStatus, Severity};
+use crate::incident::{Event, EventKind, ProbeOutcome, ProbeStatus, Severity, Upgrade};
 use crate::shape::time::Timestamp;
 
 const LONGEST_LINE: usize = 400;
 const MOST_CHANGES: usize = 8;
 const MOST_DIFF_LINES: usize = 30;
+const MOST_REWORDINGS: usize = 2;
 const MOST_TOOLS: usize = 50;
 
 /// `{}` prints it as plain text, and `{:#}` in colour.
@@ -38,9 +39,17 @@ pub struct Wording {
 impl Wording {
     /// An event with no link and no commands, as when no daemon runs.
     pub fn of(event: &Event) -> Self {
-        let changes = event.changes.iter().map(ToString::to_string);
+        let changes = event.changes.iter().filter(|it| !Upgrade::is(it));
+        let changes: Vec<_> = changes.map(ToString::to_string).collect();
+        // A reworded declaration has its own diff, under its first line.
+        let first_line = |words: &String| words.lines().next().unwrap_or_default().to_owned();
+        let reworded = changes.iter().filter(|words| words.contains('\n'));
+        let reworded = reworded
+            .take(MOST_REWORDINGS)
+            .filter(|_| severity(event).is_some());
+        let reworded = reworded.flat_map(|words| words.lines().map(one_line));
         let (lines, diff) = match severity(event) {
-            Some(_) => (changes.collect(), event.diff.clone()),
+            Some(_) => (changes.iter().map(first_line).collect(), event.diff.clone()),
             None => (event.resolution.iter().cloned().collect(), Vec::new()),
         };
         let facts = facts(event).into_iter();
@@ -49,7 +58,10 @@ impl Wording {
             severity: severity(event),
             lines: abridged(lines, MOST_CHANGES),
             facts: facts.map(|(name, text)| (name, one_line(&text))).collect(),
-            diff: abridged(diff, MOST_DIFF_LINES),
+            diff: abridged(diff, MOST_DIFF_LINES)
+                .into_iter()
+                .chain(reworded)
+                .collect(),
             ..Self::default()
         }
     }
@@ -178,6 +190,8 @@ fn facts(event: &Event) -> Vec<(&'static str, String)> {
         return facts;
     }
     facts.push(("Since", format!("{began}, for {lasted}")));
+    let upgrade = event.changes.iter().find(|it| Upgrade::is(it));
+    facts.extend(upgrade.map(|it| ("Upgrade", it.to_string())));
     if event.changed_calls > 0 {
         let (calls, share) = (event.changed_calls, percent(event.window_share));
         facts.push((

@@ -1,5 +1,7 @@
 //! The routes that take calls in.
 
+use std::sync::Arc;
+
 use axum::extract::{Path, State};
 use http::StatusCode;
 use schemars::JsonSchema;
@@ -8,7 +10,7 @@ use serde::Deserialize;
 use super::{Api, ApiError, Json, Operation, Query, Upload};
 use crate::daemon::Daemon;
 use crate::drift::{Observation, Reply};
-use crate::ingest::calls::{Report, count_all};
+use crate::ingest::calls::{Reader, Report};
 use crate::shape::time::Timestamp;
 
 /// What is known about a call besides its response.
@@ -51,9 +53,15 @@ type Answer = Result<(StatusCode, Json<Report>), ApiError>;
 
 async fn count_observations(State(daemon): State<Daemon>, upload: Upload) -> Answer {
     let report = daemon.count(&upload.parcel, |counter, now| {
-        count_all(&upload.body, counter, now)
+        let mut reader = Reader::new(Arc::new(daemon.clone()));
+        reader.read(&upload.body, true, counter, now, |_| {});
+        (reader.take_statements(), reader.report)
     });
-    Ok(answer(&daemon, report.await?))
+    let (statements, report) = report.await?;
+    for statement in statements {
+        daemon.hear(statement).await?;
+    }
+    Ok(answer(&daemon, report))
 }
 
 async fn count_response(

@@ -82,7 +82,7 @@ async fn count(
     let counted = daemon.count(&upload.parcel, |counter, now| {
         let mut report = Report::default();
         for (place, span) in (1..).zip(otlp::tool_spans(&upload.body, encoding)?) {
-            report.note(place, span.count(counter, now));
+            report.note(place, span.count(counter, daemon, now).map(drop));
         }
         Ok::<_, otlp::Malformed>(report)
     });

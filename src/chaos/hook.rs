@@ -21,6 +21,7 @@ use super::tape::{Source, Tape};
 use super::wire::{self, Wire};
 use crate::drift::{Observation, Reply};
 use crate::fault::Effect;
+use crate::ingest::mcp::Reading;
 use crate::proxy::{Injected, Response};
 use crate::wire::{clock, net};
 
@@ -130,8 +131,14 @@ impl Question {
         }
     }
 
-    /// Shows `look` the call as the agent got it, if this answer ends it.
-    pub(crate) fn observe(&self, answer: &Answer, look: impl FnOnce(&Observation)) {
+    /// Shows `look` the call as the agent got it, if this answer ends it. `reading` is the
+    /// tool's, if it is an MCP tool that has one.
+    pub(crate) fn observe(
+        &self,
+        answer: &Answer,
+        reading: Option<Reading>,
+        look: impl FnOnce(&Observation),
+    ) {
         let text = match &answer.action {
             Action::Proceed if self.ticket.is_none() => return,
             Action::Proceed => self.result(),
@@ -140,7 +147,7 @@ impl Question {
         };
         let output = match &self.mcp {
             Some(_) => text
-                .and_then(|it| wire::rpc_output(it.as_bytes()))
+                .and_then(|it| wire::rpc_output(it.as_bytes(), reading))
                 .map(Cow::from),
             None => text.map(Cow::from),
         };

@@ -47,7 +47,8 @@ impl Relay {
 
     async fn pass(&self, exchange: Exchange) -> Result<Response, Reset> {
         let call = exchange.call.clone();
-        if call.probe || !Request::of(&exchange, "").is_call() {
+        let is_open_to_faults = !call.probe && Request::of(&exchange, "").is_call();
+        if !is_open_to_faults && !call.watched {
             return Ok(exchange.forward().await);
         }
         let mut question = Question {
@@ -56,7 +57,10 @@ impl Relay {
             mcp: Some(String::from_utf8_lossy(exchange.body()).into()),
             ..Question::default()
         };
-        let mut answer = self.ask(&question).await;
+        let mut answer = match is_open_to_faults {
+            true => self.ask(&question).await,
+            false => Answer::default(),
+        };
         let mut reply = Default::default();
         if answer.action == Action::Proceed {
             let (started, was_late) = (Instant::now(), answer.injected);
@@ -67,14 +71,13 @@ impl Relay {
             reply = axum::body::to_bytes(response.into_body(), usize::MAX)
                 .await
                 .or(Err(Reset))?;
-            let latency = started.elapsed();
             if let ticket @ Some(_) = answer.ticket.take() {
                 (question.ticket, question.text) =
                     (ticket, Some(String::from_utf8_lossy(&reply).into()));
                 answer = self.ask(&question).await;
             }
             if !was_late && !answer.injected {
-                self.uplink.record_reply(&call, &reply, latency);
+                self.uplink.record_reply(call, started, &reply);
             }
         }
         match answer.action {

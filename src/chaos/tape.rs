@@ -64,7 +64,7 @@ impl Take {
     pub(crate) fn output(&self) -> Option<String> {
         match self.request.wire {
             _ if !self.status.is_success() || !self.request.is_call() => None,
-            Wire::Mcp(_) => wire::rpc_output(&self.body),
+            Wire::Mcp(_) => wire::rpc_output(&self.body, None),
             _ => Some(
                 String::from_utf8_lossy(&self.body)
                     .trim_start_matches('\u{feff}')

@@ -6,9 +6,10 @@ use http::StatusCode;
 use http::header::RETRY_AFTER;
 use serde_json::{Value, json};
 
+use crate::ingest::mcp::{CallResult, Reading};
 use crate::proxy::Response;
 use crate::wire::llm::{self, Api};
-use crate::wire::mcp::{self, Message, Payload};
+use crate::wire::mcp::Message;
 use crate::wire::sse::Event;
 
 #[derive(Clone, Debug)]
@@ -84,16 +85,15 @@ pub(crate) fn rpc_succeeded(message: &[u8]) -> Option<bool> {
     let message = Message::parse(message)?;
     let result = message
         .result
-        .map(|it| mcp::payload(it.get()) != Payload::Failed);
+        .map(|it| !CallResult::parse(it.get().as_bytes()).is_some_and(|it| it.is_error()));
     result.or(message.error.map(|_| false))
 }
 
 /// What the tool answered, in the reply to a `tools/call`.
-pub(crate) fn rpc_output(reply: &[u8]) -> Option<String> {
-    match mcp::payload(Message::parse(reply)?.result?.get()) {
-        Payload::Output(output) => Some(output.into_owned()),
-        Payload::Failed | Payload::Absent => None,
-    }
+pub(crate) fn rpc_output(reply: &[u8], reading: Option<Reading>) -> Option<String> {
+    let result = CallResult::parse(Message::parse(reply)?.result?.get().as_bytes())?;
+    let usual = result.output()?;
+    Some(reading.map_or(usual, |it| result.body(it)).into())
 }
 
 fn injected(status: u16) -> String {

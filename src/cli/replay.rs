@@ -1,6 +1,7 @@
 //! `replay`: the daemon's detection over a recording.
 
-use std::io;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -11,9 +12,11 @@ use super::output::{self, DIM, GOOD, paint};
 use super::{Exit, Outcome, offline};
 use crate::alert::Wording;
 use crate::drift::{Counter, Settings, ToolKey};
-use crate::incident::{Event, Replay, Severity};
+use crate::incident::{Event, Replay, Severity, Verdict};
 use crate::ingest::Problem::NoTool;
 use crate::ingest::recording::{self, Audience, Played};
+use crate::ingest::statement::{Said, Statement};
+use crate::probe::{Overheard, Watched};
 use crate::proxy::play_har;
 use crate::wire::clock;
 
@@ -41,6 +44,10 @@ struct Playback {
     prints_events: bool,
     progress: ProgressBar,
     worst: Option<Severity>,
+    /// By server and agent.
+    servers: BTreeMap<(ToolKey, String), Overheard>,
+    /// Whether any tool's shape went unjudged, as its spans held no results.
+    is_blind: bool,
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
@@ -89,6 +96,8 @@ fn play(args: &Args, settings: Arc<Settings>, prints_events: bool) -> Result<Pla
         progress: progress_bar(args)?,
         prints_events,
         worst: None,
+        servers: BTreeMap::new(),
+        is_blind: false,
     };
     let input = run.progress.wrap_read(offline::open(&args.file)?);
     let played = offline::decode(input)
@@ -101,6 +110,7 @@ fn play(args: &Args, settings: Arc<Settings>, prints_events: bool) -> Result<Pla
     run.print_events()?;
 
     check_input(&played, args)?;
+    run.is_blind = check_results(&played, run.replay.calls(), args)?;
     ensure!(
         !run.replay.is_out_of_order(),
         "the calls run from newest to oldest: reverse them, as `tac` does"
@@ -111,6 +121,22 @@ fn play(args: &Args, settings: Arc<Settings>, prints_events: bool) -> Result<Pla
 impl Audience for Playback {
     fn counter(&mut self) -> (&mut Counter, impl FnMut(&mut Counter)) {
         (&mut self.counter, |counter| self.replay.follow(counter))
+    }
+
+    fn hear(&mut self, statement: Statement) {
+        let (engine, now) = self.replay.state();
+        let env = statement.env.as_ref().unwrap_or(&engine.settings().env);
+        let key = ToolKey::new(&statement.tool, env);
+        let verdicts = match statement.said {
+            Said::Ending(notices) => vec![Verdict::overheard(key, "headers", notices, now)],
+            Said::Declared(declared) => {
+                let watched = Watched::beside(&key, &declared.prefix, engine);
+                let agent = statement.agent.unwrap_or_default();
+                let known = self.servers.entry((key.clone(), agent.clone()));
+                (known.or_default()).take_in((&key, &agent), &declared, &watched, now)
+            }
+        };
+        verdicts.into_iter().for_each(|it| self.replay.record(it));
     }
 
     fn caught_up(&mut self) -> Result<()> {
@@ -137,7 +163,7 @@ impl Playback {
     fn summarize(&self) -> io::Result<()> {
         let (calls, tools) = (self.replay.calls(), self.replay.tools().count());
         let learning = names(self.replay.learning());
-        let verdict = if self.worst.is_none() {
+        let verdict = if self.worst.is_none() && !self.is_blind {
             paint(GOOD, ": nothing changed")
         } else {
             String::new()
@@ -166,7 +192,7 @@ fn print_words(event: &Event) -> io::Result<()> {
 }
 
 /// The good calls were judged, but a verdict on part of a recording is no clean result.
-fn check_input(Played { report, unit }: &Played, args: &Args) -> Result<()> {
+fn check_input(Played { report, unit, .. }: &Played, args: &Args) -> Result<()> {
     let file = args.file.display();
     let shown = report.rejected.iter().take(BAD_LINES_SHOWN);
     let unit = unit.map(|unit| format!(" {unit} ")).unwrap_or_default();
@@ -182,6 +208,28 @@ fn check_input(Played { report, unit }: &Played, args: &Args) -> Result<()> {
         ),
         (good, bad) => bail!("{bad} of {} calls could not be read{lines}", good + bad),
     }
+}
+
+/// Says which tools' spans held no results, and returns whether any tool had none at all.
+fn check_results(played: &Played, calls: u64, args: &Args) -> Result<bool> {
+    const FIX: &str =
+        "fix: have the instrumentation record tool results, as docs/opentelemetry.md says";
+    let tools = &played.without_results;
+    let empty: u64 = tools.values().map(|&(empty, _)| empty).sum();
+    let blind = tools.iter().filter(|(_, (empty, all))| empty == all);
+    let blind: Vec<_> = blind.map(|(tool, _)| &**tool).collect();
+    ensure!(
+        blind.is_empty() || (empty < calls && !args.strict),
+        "the spans of {} hold no results, so their shapes were not judged\n  {FIX}",
+        blind.join(", ")
+    );
+    for (tool, (empty, all)) in tools {
+        writeln!(
+            io::stderr(),
+            "note: {empty} of {all} spans of {tool} held no result"
+        )?;
+    }
+    Ok(!blind.is_empty())
 }
 
 fn names<'a>(tools: impl Iterator<Item = &'a ToolKey>) -> String {

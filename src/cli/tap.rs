@@ -1,6 +1,7 @@
 //! `shapewatch tap`: watches a stdio MCP server from between it and its client.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::time::Duration;
@@ -58,6 +59,10 @@ async fn tap(args: Args) -> anyhow::Result<ExitStatus> {
         args.env.as_deref(),
         args.agent.as_deref(),
         &args.prefix,
+        &Path::new(&args.command[0])
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy(),
     ));
     let attached = match args.chaos {
         true => Attached::Faults(Arc::new(Relay {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, ensure};
+use parking_lot::RwLock;
 use tokio::sync::{broadcast, watch};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
@@ -40,10 +41,12 @@ pub(crate) struct Parts {
     pub(super) intake: Intake,
     pub metrics: Arc<Metrics>,
     pub problems: Arc<Problems>,
-    monitor: Monitor,
+    pub(super) monitor: Monitor,
+    pub(super) readings: super::readings::Cache,
+    pub(super) statements: super::statements::Inbox,
     config: watch::Sender<Arc<Config>>,
-    /// The first settings, whose secret and roster outlast every reload.
-    settings: Arc<Settings>,
+    /// Their secret and roster outlast every reload.
+    settings: RwLock<Arc<Settings>>,
     scheme: &'static str,
     tasks: TaskTracker,
     /// The committer outlasts the tasks, since they wait for it as they drain.
@@ -90,6 +93,8 @@ impl Daemon {
         let daemon = Self(Arc::new(Parts {
             capacity: Capacity::new(cores),
             chaos: Default::default(),
+            readings: Default::default(),
+            statements: Default::default(),
             intake: Intake::new(2 * cores + 1, &settings, metrics.clone(), problems.clone()),
             shutdown,
             tasks: TaskTracker::new(),
@@ -104,7 +109,7 @@ impl Daemon {
             problems,
             monitor,
             config,
-            settings,
+            settings: RwLock::new(settings),
             scheme,
         }));
         let this = daemon.clone();
@@ -167,12 +172,18 @@ impl Daemon {
 
     pub(super) fn configure(&self, config: Config) {
         let settings = Arc::new(Settings {
-            roster: self.settings.roster.clone(),
-            ..config.settings(self.settings.secret)
+            roster: self.settings().roster.clone(),
+            ..config.settings(self.settings().secret)
         });
         self.intake.configure(&settings);
-        self.monitor.configure(settings);
+        self.monitor.configure(settings.clone());
+        *self.settings.write() = settings;
         self.config.send_replace(Arc::new(config));
+    }
+
+    /// The detection settings in force.
+    pub(super) fn settings(&self) -> Arc<Settings> {
+        self.settings.read().clone()
     }
 
     /// Where it listens, as a URL.

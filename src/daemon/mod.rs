@@ -19,9 +19,11 @@ mod probe_metrics;
 mod probes;
 mod problems;
 mod proxies;
+mod readings;
 mod reload;
 mod replica;
 mod startup;
+mod statements;
 mod trials;
 
 use std::path::Path;

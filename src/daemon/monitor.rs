@@ -14,7 +14,7 @@ use crate::alert::{self, outbox};
 use crate::drift::Settings;
 use crate::incident::{Engine, Event};
 use crate::shape::time::{MINUTE, Timestamp};
-use crate::store::{Db, Store, events, journal, probes};
+use crate::store::{Db, Store, events, heard, journal, probes};
 use crate::wire::clock;
 
 /// A checkpoint is due after this long, or once the journal is this large.
@@ -128,6 +128,7 @@ impl Monitor {
             self.store.write_blocking(|db| {
                 journal::expire_batches(db, clock::now())?;
                 outbox::expire(db, clock::now())?;
+                heard::expire(db, clock::now())?;
                 probes::expire(db, clock::now())?;
                 events::expire(db, clock::now())
             })?;

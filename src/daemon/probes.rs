@@ -10,7 +10,7 @@ use super::Daemon;
 use super::probe_metrics::ProbeMetrics;
 use crate::drift::{Change, ChangeKind, Contract, ToolKey};
 use crate::incident::{Event, EventKind, Verdict};
-use crate::probe::{Declarations, Earlier, Host, Probe, ProbeRun, Scheduler};
+use crate::probe::{Declarations, Earlier, Host, Probe, ProbeRun, Scheduler, put_first};
 use crate::shape::Path;
 use crate::shape::time::SECOND;
 use crate::store::probes as stored;
@@ -134,14 +134,17 @@ impl Supervisor {
         for (
             probe,
             ProbeRun {
-                status, listing, ..
+                status,
+                listing,
+                notices,
+                ..
             },
         ) in finished
         {
             let key = probe.key.clone();
             let declared = match probe.watches_tools() {
                 true => self.redeclared(probe, listing).await?,
-                false => Vec::new(),
+                false => notices,
             };
             let verdict = Verdict {
                 key,
@@ -172,7 +175,8 @@ impl Supervisor {
         let compare = self.daemon.store.write(move |db| {
             let before: Declarations = stored::declarations(db, &probe.key, &probe.name)?;
             let mut known = before.clone();
-            let changes = known.compare(listing.as_deref(), &accepted);
+            let mut changes = known.compare(listing.as_deref(), &accepted);
+            put_first(&mut changes, probe.calls().unwrap_or(&probe.key.tool));
             if known != before {
                 stored::save_declarations(db, &probe.key, &probe.name, &known)?;
             }

@@ -20,6 +20,8 @@ use super::Daemon;
 use super::chaos::Faults;
 use super::problems::{Duty, Problems};
 use crate::drift::Observation;
+use crate::ingest::mcp::{self, CallResult};
+use crate::ingest::statement::Statement;
 use crate::proxy::{Config, Loss, Proxy, Tap};
 use crate::shape::time::SECOND;
 
@@ -234,6 +236,19 @@ impl Tap for Counting {
              watch it with watch_mcp in Python or watchMcp in TypeScript",
             self.address
         ));
+    }
+
+    fn observe_result(&self, call: Observation<'_>, result: &CallResult<'_>) {
+        let env = self.env.as_deref();
+        let (call, settings) = (Observation { env, ..call }, self.daemon.settings());
+        if let Some(reply) = mcp::answer(&call, result, &self.daemon, &settings).reply() {
+            self.observe(Observation { reply, ..call });
+        }
+    }
+
+    fn hear(&self, statement: Statement) {
+        let env = self.env.clone();
+        self.daemon.hear_soon(Statement { env, ..statement });
     }
 
     fn lost(&self, loss: Loss) {

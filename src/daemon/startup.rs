@@ -15,7 +15,7 @@ use super::config::{DaemonFile, Salvage};
 use super::proxies::Proxies;
 use super::reload::{self, Files};
 use super::trials::Trials;
-use super::{Config, Daemon, Duty, Problems, alerts, chaos, probes};
+use super::{Config, Daemon, Duty, Problems, alerts, chaos, probes, statements};
 use crate::store::{InUse, Store};
 use crate::yaml::Loader;
 
@@ -155,6 +155,7 @@ impl Startup {
 fn staff(daemon: Daemon, files: Files) -> Result<Daemon> {
     alerts::start(&daemon)?;
     probes::start(&daemon)?;
+    statements::start(&daemon);
     chaos::start(&daemon);
     daemon.spawn(reload::follow(daemon.clone(), files));
     Ok(daemon)

@@ -120,6 +120,11 @@ impl Engine {
                 events.extend(watch.look(&secret, now));
             }
         }
+        for watch in self.watches.values_mut() {
+            if watch.record.probes.adopt(now) {
+                events.extend(watch.settle(Cause::Probe, &secret, now));
+            }
+        }
         for (key, _) in self.watches.extract_if(.., |_, watch| {
             !watch.is_waiting && watch.is_abandoned(listened, now)
         }) {

@@ -46,6 +46,9 @@ impl Cause<'_> {
                 "calls succeed as often as before".into()
             }
             Self::Traffic(_) => "fresh responses are unchanged".into(),
+            Self::Probe if was(ChangeKind::Redeclared) && last.probes.is_empty() => {
+                "what was declared is taken back, or is harmless and has lasted a day".into()
+            }
             Self::Probe => "its probes pass".into(),
             Self::ProbeRemoved => "the probe that failed was removed".into(),
             Self::Accepted { by } => format!("{by} accepted the change"),

@@ -17,5 +17,6 @@ pub use decisions::{Decided, DecisionError};
 pub use engine::{Engine, Saved};
 pub use event::{Event, EventKind, Severity};
 pub use replay::Replay;
+pub(crate) use verdict::Upgrade;
 pub use verdict::{ProbeOutcome, ProbeStatus, Verdict};
 pub use view::{Accepted, Decision, ToolDetail, ToolState, ToolSummary};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Accepted, ProbeOutcome, ProbeStatus, Verdict};
+use super::{Accepted, ProbeOutcome, ProbeStatus, Upgrade, Verdict};
 use crate::drift::Change;
 use crate::shape::time::{DAY, Timestamp};
 
@@ -67,6 +67,11 @@ impl Probes {
                 declared,
             },
         );
+        self.adopt(now);
+    }
+
+    /// Allows the harmless changes that have lasted a day. Returns whether any was open.
+    pub(crate) fn adopt(&mut self, now: Timestamp) -> bool {
         let is_adopted =
             |(change, since): &&(Change, Timestamp)| !change.breaking && now.since(*since) >= DAY;
         let adopted: Vec<_> = self
@@ -74,12 +79,22 @@ impl Probes {
             .filter(is_adopted)
             .map(|(change, _)| change.clone())
             .collect();
-        self.allow(adopted, "shapewatch", now);
+        let has_any = !adopted.is_empty();
+        for latest in self.latest.values_mut() {
+            (latest.declared).retain(|dated| !(Upgrade::is(&dated.0) && is_adopted(&dated)));
+        }
+        self.allow(
+            adopted.into_iter().filter(|it| !Upgrade::is(it)),
+            "shapewatch",
+            now,
+        );
+        has_any
     }
 
     /// Whether any was forgotten.
     pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) -> bool {
-        self.latest.extract_if(.., |name, _| !is_kept(name)).count() > 0
+        let is_gone = |name: &String, it: &mut Latest| !it.status.is_overheard() && !is_kept(name);
+        self.latest.extract_if(.., is_gone).count() > 0
     }
 
     pub fn allow(&mut self, changes: impl IntoIterator<Item = Change>, by: &str, at: Timestamp) {
@@ -96,13 +111,14 @@ impl Probes {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.latest.is_empty()
+        self.latest.values().all(|it| it.status.is_overheard())
     }
 
     pub fn statuses(&self) -> Vec<ProbeStatus> {
         self.latest
             .values()
             .map(|latest| latest.status.clone())
+            .filter(|status| !status.is_overheard())
             .collect()
     }
 
@@ -117,6 +133,17 @@ impl Probes {
             .values()
             .filter(|latest| latest.is_broken || latest.unreachable_runs >= UNREACHABLE_RUNS);
         failing.map(|latest| &latest.status.name)
+    }
+
+    /// `traffic` with the declared changes: after its breaking ones, in the order that they came.
+    pub(crate) fn join(&self, traffic: impl Iterator<Item = Change>) -> Vec<Change> {
+        let (breaking, harmless): (Vec<_>, Vec<_>) = traffic.partition(|change| change.breaking);
+        let (upgrades, declared) = self.changes().into_iter().partition(Upgrade::is);
+        let mut changes = [breaking, declared, harmless].concat();
+        if !changes.is_empty() {
+            changes.extend::<Vec<_>>(upgrades);
+        }
+        changes
     }
 
     /// Two probes of one server report the same changes, which are listed once.

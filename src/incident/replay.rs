@@ -170,6 +170,10 @@ impl Replay {
         }
     }
 
+    pub(crate) fn record(&mut self, verdict: super::Verdict) {
+        self.events.extend(self.engine.record_probe(verdict));
+    }
+
     pub fn take_events(&mut self) -> Vec<Event> {
         std::mem::take(&mut self.events)
     }

@@ -104,16 +104,9 @@ impl Watch {
         (std::mem::replace(&mut self.saved_record, hash) != hash).then_some(record)
     }
 
-    /// What traffic and probes show, the breaking changes first.
+    /// What traffic and probes show, the gravest changes first.
     pub fn changes(&self) -> Vec<Change> {
-        let mut changes: Vec<_> = self
-            .monitor
-            .changes()
-            .cloned()
-            .chain(self.record.probes.changes())
-            .collect();
-        changes.sort_by_key(|change| !change.breaking);
-        changes
+        self.record.probes.join(self.monitor.changes().cloned())
     }
 
     /// Whether the tool is so long gone that its name can go. The engine must itself have

@@ -2,12 +2,15 @@
 //! each or pretty-printed. A bad one is named with its cause and costs no good one.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use jiter::{JiterError, JiterErrorType, JsonErrorType};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::envelope;
+use super::envelope::{self, Desk};
+use super::mcp::Readings;
+use super::statement::Statement;
 use crate::drift::Counter;
 use crate::shape::time::Timestamp;
 
@@ -67,7 +70,7 @@ pub struct Reader {
     /// The line feeds before the place that was last asked about.
     lines_before: u64,
     place: Place,
-    text: String,
+    desk: Desk,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -81,6 +84,18 @@ enum Place {
 }
 
 impl Reader {
+    pub(crate) fn new(readings: Arc<dyn Readings>) -> Self {
+        Self {
+            desk: Desk::new(readings),
+            ..Self::default()
+        }
+    }
+
+    /// What providers have said of themselves in the input so far.
+    pub(crate) fn take_statements(&mut self) -> Vec<Statement> {
+        std::mem::take(&mut self.desk.statements)
+    }
+
     /// Counts the whole observations in `data`, calling `after_each`, and returns how many bytes
     /// they took. Unless `is_last`, pass the rest again with more after it.
     pub fn read(
@@ -99,7 +114,7 @@ impl Reader {
                 at += length;
                 continue;
             }
-            let read = envelope::count(rest, &mut self.text, counter, now);
+            let read = envelope::count(rest, &mut self.desk, counter, now);
             let length = match &read {
                 Ok((length, counted)) => {
                     Some(*length).filter(|&length| counted.is_ok() || length < rest.len())

@@ -2,9 +2,12 @@
 //! it, the response is walked where it stands, so its bytes are read once.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use jiter::{Jiter, JiterError, Peek};
 
+use super::mcp::{self, CallResult, Readings};
+use super::statement::{self, Said, Statement};
 use super::{moment, route};
 use crate::drift::{Counter, Observation, Refusal, Reply, Walked};
 use crate::shape::time::Timestamp;
@@ -20,6 +23,8 @@ pub(crate) enum Problem {
     NoReply,
     #[error("`body` and `text` are both there: send the response once")]
     TwoReplies,
+    #[error("`mcp_result` is there beside `body` or `text`: send the response once")]
+    ResultAndReply,
     #[error("`{0}` must be {1}")]
     Mistyped(&'static str, &'static str),
     #[error("{0}")]
@@ -46,6 +51,46 @@ struct Fields<'a> {
     body: Option<&'a [u8]>,
     has_text: bool,
     walked: Option<Walked>,
+    mcp_result: Option<&'a [u8]>,
+    mcp_server: Option<&'a [u8]>,
+    sunset: Option<Cow<'a, str>>,
+    deprecation: Option<Cow<'a, str>>,
+}
+
+/// What lasts from one observation to the next.
+pub(super) struct Desk {
+    /// A buffer for `text`.
+    text: String,
+    readings: Arc<dyn Readings>,
+    pub statements: Vec<Statement>,
+}
+
+impl Desk {
+    pub(super) fn new(readings: Arc<dyn Readings>) -> Self {
+        Self {
+            text: String::new(),
+            readings,
+            statements: Vec::new(),
+        }
+    }
+
+    fn note(&mut self, call: &Observation, said: Said) {
+        let statement = Statement {
+            tool: call.tool.into(),
+            env: call.env.map(Into::into),
+            agent: call.agent.map(Into::into),
+            said,
+        };
+        if self.statements.last() != Some(&statement) {
+            self.statements.push(statement);
+        }
+    }
+}
+
+impl Default for Desk {
+    fn default() -> Self {
+        Self::new(Arc::new(mcp::InMemory::default()))
+    }
 }
 
 struct Envelope<'a> {
@@ -56,11 +101,10 @@ struct Envelope<'a> {
 }
 
 /// Counts the observation that `data` starts with. Returns its length and whether it counted.
-/// `text` is a buffer that is kept from one call to the next.
 #[inline]
-pub(crate) fn count(
+pub(super) fn count(
     data: &[u8],
-    text: &mut String,
+    desk: &mut Desk,
     counter: &mut Counter,
     now: Timestamp,
 ) -> Result<(usize, Result<(), Problem>), JiterError> {
@@ -73,10 +117,10 @@ pub(crate) fn count(
             problem: None,
         };
         let mut fields = Fields::default();
-        if envelope.read(&mut fields, text, counter, now, in_place)? {
+        if envelope.read(&mut fields, &mut desk.text, counter, now, in_place)? {
             let counted = envelope
                 .problem
-                .map_or_else(|| fields.count(text, counter, now), Err);
+                .map_or_else(|| fields.count(desk, counter, now), Err);
             return Ok((envelope.json.current_index(), counted));
         }
         in_place = false;
@@ -145,6 +189,10 @@ impl<'a> Envelope<'a> {
                     fields.failed = !matches!(self.json.peek()?, Peek::Null | Peek::False);
                     self.json.next_skip()?;
                 }
+                b"mcp_result" => fields.mcp_result = self.object("mcp_result")?,
+                b"mcp_server" => fields.mcp_server = self.object("mcp_server")?,
+                b"sunset_header" => fields.sunset = self.string("sunset_header")?,
+                b"deprecation_header" => fields.deprecation = self.string("deprecation_header")?,
                 b"env" => (fields.env, fields.walked) = (self.string("env")?, None),
                 b"agent" => fields.agent = self.string("agent")?,
                 b"trace_id" => fields.trace_id = self.string("trace_id")?,
@@ -224,6 +272,15 @@ impl<'a> Envelope<'a> {
         Ok(number)
     }
 
+    fn object(&mut self, field: &'static str) -> Result<Option<&'a [u8]>, JiterError> {
+        let Some(first) = self.has(field, "an object", |first| first == Peek::Object)? else {
+            return Ok(None);
+        };
+        let start = self.json.current_index();
+        self.json.known_skip(first)?;
+        Ok(Some(&self.data[start..self.json.current_index()]))
+    }
+
     fn flag(&mut self, field: &'static str) -> Result<bool, JiterError> {
         let first = self.has(field, "true or false", |first| {
             matches!(first, Peek::True | Peek::False)
@@ -281,24 +338,49 @@ impl Fields<'_> {
     }
 
     #[inline]
-    fn count(&self, text: &str, counter: &mut Counter, now: Timestamp) -> Result<(), Problem> {
-        let mut call = self.call().ok_or(Problem::NoTool)?;
-        call.reply = match (self.body, self.has_text) {
-            _ if self.failed => Reply::Failed,
-            (Some(body), false) => Reply::Bytes(body),
-            (None, true) => Reply::Bytes(text.as_bytes()),
-            (Some(b"null"), true) => {
-                return Ok(counter.count(
-                    &Observation {
-                        reply: Reply::Bytes(text.as_bytes()),
-                        ..call
-                    },
-                    now,
-                )?);
-            }
-            (Some(_), true) => return Err(Problem::TwoReplies),
-            (None, false) => return Err(Problem::NoReply),
+    fn count(&self, desk: &mut Desk, counter: &mut Counter, now: Timestamp) -> Result<(), Problem> {
+        let call = self.call().ok_or(Problem::NoTool)?;
+        if let Some(json) = self.mcp_server {
+            return note_server(&call, json, desk);
+        }
+        let has_reply = self.has_text || self.body.is_some_and(|body| body != b"null");
+        let (reply, walked) = match (self.mcp_result, self.body, self.has_text) {
+            _ if self.failed => (Reply::Failed, self.walked),
+            (Some(_), ..) if has_reply => return Err(Problem::ResultAndReply),
+            (Some(json), ..) => return count_result(call, json, desk, counter, now),
+            (_, Some(body), false) => (Reply::Bytes(body), self.walked),
+            (_, None | Some(b"null"), true) => (Reply::Bytes(desk.text.as_bytes()), None),
+            (_, Some(_), true) => return Err(Problem::TwoReplies),
+            (_, None, false) => return Err(Problem::NoReply),
         };
-        Ok(counter.count_walked(&call, self.walked, now)?)
+        counter.count_walked(&Observation { reply, ..call }, walked, now)?;
+        if (self.sunset.is_some() || self.deprecation.is_some()) && !self.injected {
+            let notices = statement::ending(self.sunset.as_deref(), self.deprecation.as_deref());
+            desk.note(&call, Said::Ending(notices));
+        }
+        Ok(())
     }
+}
+
+fn count_result(
+    call: Observation,
+    json: &[u8],
+    desk: &Desk,
+    counter: &mut Counter,
+    now: Timestamp,
+) -> Result<(), Problem> {
+    let result = CallResult::parse(json).ok_or(Problem::Mistyped(
+        "mcp_result",
+        "the result of `tools/call`",
+    ))?;
+    let answer = mcp::answer(&call, &result, &*desk.readings, counter.settings());
+    let count = |reply| counter.count(&Observation { reply, ..call }, now);
+    Ok(answer.reply().map_or(Ok(()), count)?)
+}
+
+fn note_server(call: &Observation, json: &[u8], desk: &mut Desk) -> Result<(), Problem> {
+    let wanted = "text in `prefix`, `version` and `instructions`, and a list of objects in `tools`";
+    let declared = serde_json::from_slice(json).or(Err(Problem::Mistyped("mcp_server", wanted)))?;
+    desk.note(call, Said::Declared(declared));
+    Ok(())
 }

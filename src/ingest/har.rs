@@ -12,12 +12,14 @@ use serde_json::value::RawValue;
 use super::moment;
 use crate::shape::time::Timestamp;
 
-/// One request and its response. A body is `None` where the file left it out.
+/// One request and its response. A body is `None` where the file left it out or cut it short.
 pub(crate) struct Exchange {
     pub at: Timestamp,
     pub latency_ms: Option<f64>,
     pub request: http::Request<Vec<u8>>,
     pub response: http::Response<Option<Vec<u8>>>,
+    /// The response is still packed as its `Content-Encoding` says.
+    pub is_packed: bool,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +74,9 @@ struct Content {
     mime_type: Option<String>,
     text: Option<String>,
     encoding: Option<String>,
+    /// Older versions of Polly.JS mark hexadecimal so.
+    #[serde(default, rename = "_isBinary")]
+    is_binary: Value,
 }
 
 /// One item for each entry: `None` for what was no HTTP request, or was never answered.
@@ -129,8 +134,11 @@ impl Entry {
         {
             headers.insert(CONTENT_TYPE, media_type);
         }
-        // HAR holds a body unpacked, whatever its headers say.
-        let mut response = http::Response::new(content.bytes()?);
+        // HAR holds a body unpacked, whatever its headers say. Only Polly.JS's chunks are not.
+        let chunks = content.chunks();
+        let is_packed = chunks.is_some();
+        let body = chunks.map_or_else(|| content.whole(), |bytes| Ok(Some(bytes)))?;
+        let mut response = http::Response::new(body);
         (*response.status_mut(), *response.headers_mut()) = (status, headers);
         let latency_ms = number(&self.time).filter(|&time| time >= 0.0);
         Ok(Some(Exchange {
@@ -138,22 +146,59 @@ impl Entry {
             latency_ms,
             request,
             response,
+            is_packed,
         }))
     }
 }
 
 impl Content {
+    /// Polly.JS writes a packed body as a JSON array of its chunks, each encoded by itself.
+    fn chunks(&self) -> Option<Vec<u8>> {
+        let decode: fn(&str) -> Option<Vec<u8>> = match () {
+            () if self.is_base64() => |chunk| BASE64_STANDARD.decode(chunk).ok(),
+            () if self.is_binary == true => |chunk| {
+                let byte = |at| u8::from_str_radix(chunk.get(at..at + 2)?, 16).ok();
+                (0..chunk.len()).step_by(2).map(byte).collect()
+            },
+            () => return None,
+        };
+        let chunks: Vec<String> = serde_json::from_str(self.text.as_ref()?).ok()?;
+        let chunks: Option<Vec<_>> = chunks.iter().map(|chunk| decode(chunk)).collect();
+        Some(chunks?.concat())
+    }
+
+    fn is_base64(&self) -> bool {
+        (self.encoding.as_ref()).is_some_and(|it| it.eq_ignore_ascii_case("base64"))
+    }
+
+    /// `None` for a body that is shorter than its `size`: browsers save only so much of each.
+    /// JSON that ends properly was not cut, and only had another encoding on the wire.
+    fn whole(mut self) -> Result<Option<Vec<u8>>> {
+        let size = number(&self.size).unwrap_or_default();
+        if self.is_base64()
+            && let Some(text) = &mut self.text
+            && ((text.len() / 4 * 3 + 3) as f64) < size
+        {
+            // The cut may have fallen inside a group of four characters.
+            text.retain(|c| !c.is_ascii_whitespace());
+            text.truncate(text.floor_char_boundary(text.len() / 4 * 4));
+        }
+        let is_whole = |bytes: &Vec<u8>| {
+            bytes.len() as f64 >= size
+                || serde_json::from_slice::<serde::de::IgnoredAny>(bytes).is_ok()
+        };
+        Ok(self.bytes()?.filter(is_whole))
+    }
+
     fn bytes(self) -> Result<Option<Vec<u8>>> {
+        let is_base64 = self.is_base64();
         let Some(text) = self
             .text
             .filter(|text| !text.is_empty() || number(&self.size).is_none_or(|size| size <= 0.0))
         else {
             return Ok(None);
         };
-        if !self
-            .encoding
-            .is_some_and(|it| it.eq_ignore_ascii_case("base64"))
-        {
+        if !is_base64 {
             return Ok(Some(text.into_bytes()));
         }
         let unbroken: String = text.split_ascii_whitespace().collect();

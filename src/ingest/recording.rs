@@ -1,12 +1,15 @@
 //! Reads a file of recorded calls, whichever of its forms it has.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
-use regex::bytes::Regex;
+use serde_json::value::RawValue;
 
 use super::calls::{self, Report};
-use super::{bodies, otlp};
+use super::form::{Form, HEAD_BYTES};
+use super::statement::Statement;
+use super::{bodies, mcp, otlp};
 use crate::drift::Counter;
 use crate::shape::time::Timestamp;
 
@@ -15,13 +18,14 @@ const PIECE_BYTES: usize = 256 << 10;
 const LONGEST_CALL: usize = 256 << 20;
 /// For the forms that must be sorted, and so are read whole.
 const LARGEST_FILE: u64 = 1 << 30;
-/// Enough of a file to tell its form by.
-const HEAD_BYTES: u64 = 256;
 
 /// What a recording is played to.
 pub(crate) trait Audience {
     /// The counter, and what to do after each call that it counts.
     fn counter(&mut self) -> (&mut Counter, impl FnMut(&mut Counter));
+
+    /// Takes in what a provider said of itself, after the calls so far.
+    fn hear(&mut self, statement: Statement);
 
     /// Called whenever the input so far has been counted.
     fn caught_up(&mut self) -> Result<()>;
@@ -31,34 +35,8 @@ pub(crate) struct Played {
     pub report: Report,
     /// What a rejection's `line` counts, if not lines.
     pub unit: Option<&'static str>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Form {
-    Har,
-    Otlp,
-    Observations,
-    Unknown,
-}
-
-impl Form {
-    fn of(head: &[u8]) -> Self {
-        let matches = |pattern| Regex::new(pattern).is_ok_and(|it| it.is_match(head));
-        let has = |word: &str| memchr::memmem::find(head, word.as_bytes()).is_some();
-        if has("\"log\"")
-            && matches(
-                r#"^\s*\{\s*"log"\s*:\s*\{\s*"(version|creator|browser|pages|entries|comment|_\w*)""#,
-            )
-        {
-            Self::Har
-        } else if has("\"resourceSpans\"") && matches(r#"^\s*\{\s*"resourceSpans""#) {
-            Self::Otlp
-        } else if has("\"tool\"") && (has("\"body\"") || has("\"text\"")) {
-            Self::Observations
-        } else {
-            Self::Unknown
-        }
-    }
+    /// By tool: the spans that held no result, and all its spans.
+    pub without_results: BTreeMap<String, (u64, u64)>,
 }
 
 /// `tool` is given for a file of that tool's bare responses.
@@ -73,23 +51,52 @@ pub(crate) fn play<A: Audience>(
     let mut head = Vec::new();
     (&mut input).take(HEAD_BYTES).read_to_end(&mut head)?;
     let input = head.chain(input);
+    let mut without_results = BTreeMap::new();
     let (report, unit) = match (Form::of(&head), tool) {
         (Form::Har, None) => (play_har(&whole(input)?, to)?, Some("entry")),
-        (Form::Otlp, None) => (play_spans(&whole(input)?, now, to)?, Some("tool span")),
+        (Form::Otlp, None) => {
+            let report = play_spans(&whole(input)?, now, to, &mut without_results)?;
+            (report, Some("tool span"))
+        }
+        (Form::Foreign(name), Some(_)) => bail!(unreadable(name)),
+        (Form::Foreign(name), None) => {
+            // Observations may quote any format in their responses.
+            let report = play_observations(input, now, to)?;
+            ensure!(report.accepted > 0, unreadable(name));
+            (report, None)
+        }
         (_, None) => (play_observations(input, now, to)?, None),
         (Form::Unknown, Some(tool)) => (play_bodies(input, tool, to)?, None),
         (_, Some(_)) => bail!(
             "it names its own tools\n  fix: leave out --tool, which is for a file of bare responses"
         ),
     };
-    Ok(Played { report, unit })
+    without_results.retain(|_, &mut (empty, _)| empty > 0);
+    Ok(Played {
+        report,
+        unit,
+        without_results,
+    })
+}
+
+fn unreadable(format: &str) -> String {
+    format!(
+        "it is {format}, which replay cannot read\n  \
+         fix: save the calls as a HAR file, as OTLP traces in JSON, or as observations: \
+         {{\"tool\":\"NAME\",\"body\":…}} on each line"
+    )
 }
 
 fn play_observations(input: impl Read, now: Timestamp, to: &mut impl Audience) -> Result<Report> {
     let mut reader = calls::Reader::default();
     in_pieces(input, to, |piece, is_last, to| {
         let (counter, after_each) = to.counter();
-        reader.read(piece, is_last, counter, now, after_each)
+        let used = reader.read(piece, is_last, counter, now, after_each);
+        reader
+            .take_statements()
+            .into_iter()
+            .for_each(|it| to.hear(it));
+        used
     })?;
     Ok(reader.report)
 }
@@ -107,20 +114,45 @@ fn play_bodies(input: impl Read, tool: &str, to: &mut impl Audience) -> Result<R
     Ok(reader.report)
 }
 
-/// One export after another, as the Collector's file exporter writes them.
-fn play_spans(file: &str, now: Timestamp, to: &mut impl Audience) -> Result<Report> {
-    let mut spans = Vec::new();
-    for export in
-        serde_json::Deserializer::from_str(file).into_iter::<&serde_json::value::RawValue>()
-    {
-        let export = export.context("invalid JSON")?.get().as_bytes();
-        spans.extend(otlp::tool_spans(export, otlp::Encoding::Json)?);
+/// One export after another, as the Collector's file exporter writes them, or arrays of exports.
+fn play_spans(
+    file: &str,
+    now: Timestamp,
+    to: &mut impl Audience,
+    without_results: &mut BTreeMap<String, (u64, u64)>,
+) -> Result<Report> {
+    /// Tempo's second API answers with an export under this key.
+    #[derive(serde::Deserialize)]
+    struct Found<'a> {
+        #[serde(borrow)]
+        trace: &'a RawValue,
     }
+    let mut spans = Vec::new();
+    for value in serde_json::Deserializer::from_str(file).into_iter::<&RawValue>() {
+        let value = value.context("invalid JSON")?;
+        for export in serde_json::from_str(value.get()).unwrap_or_else(|_| vec![value]) {
+            let export = serde_json::from_str(export.get()).map_or(export, |it: Found| it.trace);
+            spans.extend(otlp::tool_spans(
+                export.get().as_bytes(),
+                otlp::Encoding::Json,
+            )?);
+        }
+    }
+    ensure!(
+        !spans.is_empty(),
+        "it holds OTLP traces, but no span of a tool call\n  \
+         fix: turn on the tracing of tools; docs/opentelemetry.md lists the spans that are read"
+    );
     let mut spans: Vec<_> = (1..).zip(spans).collect();
     spans.sort_by_key(|(_, span)| span.ended);
     let (mut report, (counter, mut after_each)) = (Report::default(), to.counter());
+    let readings = mcp::InMemory::default();
     for (place, span) in spans {
-        report.note(place, span.count(counter, now));
+        let counted = span.count(counter, &readings, now).map(|has_outcome| {
+            let (empty, all) = without_results.entry(span.tool().into()).or_default();
+            (*empty, *all) = (*empty + u64::from(!has_outcome), *all + 1);
+        });
+        report.note(place, counted);
         after_each(counter);
     }
     Ok(report)

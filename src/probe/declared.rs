@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -34,9 +35,14 @@ impl Declarations {
             self.see(listing);
         }
         let tools = self.tools.iter_mut().flatten();
-        tools
-            .flat_map(|(name, versions)| versions.compare(name, accepted))
-            .collect()
+        let changes = tools.flat_map(|(name, versions)| versions.compare(name, accepted));
+        let mut changes: Vec<_> = changes.collect();
+        changes.sort_by_key(|change| (!change.breaking, !is_description(change)));
+        changes
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.tools.iter().flatten().map(|(name, _)| &**name)
     }
 
     fn see(&mut self, listing: &[Tool]) {
@@ -52,6 +58,59 @@ impl Declarations {
         }
         tools.retain(|_, versions| *versions != Versions::default());
     }
+}
+
+/// Moves what matters most about one tool ahead of the other tools' changes, since an alert has
+/// room for few. A new description is often the only sign that a tool now does something else.
+pub(crate) fn put_first(changes: &mut [Change], tool: &str) {
+    changes.sort_by_key(|change| {
+        let is_own = tool_of(change) == Some(tool);
+        let matters = change.breaking || is_own && is_description(change);
+        (!matters, !is_own)
+    });
+}
+
+pub(super) fn tool_of(change: &Change) -> Option<&str> {
+    match change.path.steps() {
+        [Step::Key(top), Step::Key(name), ..] if &**top == "tools" => Some(name),
+        _ => None,
+    }
+}
+
+fn is_description(change: &Change) -> bool {
+    matches!(change.path.steps(), [_, _, Step::Key(part)] if &**part == "description")
+}
+
+/// `words`, and under them a `-` line for each sentence that went and a `+` line for each that came.
+pub(super) fn reworded(words: &str, old: &str, new: &str) -> String {
+    const MOST_SENTENCES: usize = 6;
+    const LONGEST_SENTENCE: usize = 300;
+    let sentences = |text: &str| -> IndexSet<String> {
+        let all = text.lines().flat_map(|line| line.split_inclusive(". "));
+        let tidy = all.map(|it| Vec::from_iter(it.split_whitespace()).join(" "));
+        tidy.filter(|it| !it.is_empty()).collect()
+    };
+    let (old, new) = (sentences(old), sentences(new));
+    let mut lines = vec![words.to_owned()];
+    for (sign, one, other) in [('-', &old, &new), ('+', &new, &old)] {
+        let mut only = one.difference(other);
+        for sentence in only.by_ref().take(MOST_SENTENCES) {
+            let shown = &sentence[..sentence.floor_char_boundary(LONGEST_SENTENCE)];
+            let dots = if shown.len() < sentence.len() {
+                "…"
+            } else {
+                ""
+            };
+            lines.push(format!(
+                "{sign}{}{dots}",
+                shown.replace(char::is_control, " ")
+            ));
+        }
+        if let more @ 1.. = only.count() {
+            lines.push(format!("{sign}… and {more} more"));
+        }
+    }
+    lines.join("\n")
 }
 
 impl Versions {
@@ -115,6 +174,13 @@ fn changes(name: &str, old: Option<&Tool>, new: Option<&Tool>) -> Vec<Change> {
             _ if was == now => continue,
             ("inputSchema", Some(both)) => (Side::Arguments, "argument", both),
             ("outputSchema", Some(both)) => (Side::Result, "result", both),
+            ("description", _) => {
+                let [was, now] =
+                    [was, now].map(|it| it.and_then(Value::as_str).unwrap_or_default());
+                let words = reworded(&format!("{name} changed its description"), was, now);
+                found.push(change(path, words, false));
+                continue;
+            }
             _ => {
                 let words = format!(
                     "{name} changed its {} {}",

@@ -195,6 +195,14 @@ impl Probe {
         self.expect.baseline
     }
 
+    /// The MCP tool that it calls.
+    pub(crate) fn calls(&self) -> Option<&str> {
+        match &self.target {
+            Target::Mcp(mcp) => mcp.call.as_deref(),
+            Target::Http(_) => None,
+        }
+    }
+
     pub(crate) fn watches_tools(&self) -> bool {
         matches!(&self.target, Target::Mcp(mcp) if mcp.watch_tools)
     }

@@ -10,6 +10,7 @@ mod expect;
 mod fields;
 mod narrowing;
 mod operand;
+mod overheard;
 mod rule;
 mod run;
 mod schedule;
@@ -19,8 +20,10 @@ mod suggest;
 mod target;
 
 pub use declared::Declarations;
+pub(crate) use declared::put_first;
 pub(crate) use definition::{Definition, required_paths};
 pub use definition::{Probe, load};
+pub(crate) use overheard::{Overheard, Watched};
 pub use run::{Effort, ProbeRun};
 pub use schedule::{Crontab, Schedule};
 pub use scheduler::{Earlier, Host, Scheduler};

@@ -11,9 +11,11 @@ use super::Probe;
 use super::expect::Findings;
 use super::schema::Schema;
 use super::target::{Http, Mcp, Target};
-use crate::drift::Contract;
+use crate::drift::{Change, Contract};
 use crate::incident::{ProbeOutcome, ProbeStatus};
-use crate::wire::mcp::{self, Client, Payload, Tool};
+use crate::ingest::mcp::{CallResult, Outline, Reading};
+use crate::ingest::statement;
+use crate::wire::mcp::{self, Client, Tool};
 use crate::wire::{clock, net};
 
 /// Ten calls all miss a rollout to half of the traffic once in a thousand times.
@@ -44,6 +46,9 @@ pub struct ProbeRun {
     /// The server's `tools/list`, if the probe watches it.
     #[serde(skip)]
     pub listing: Option<Vec<Tool>>,
+    /// What the last answer's `Sunset` and `Deprecation` headers announce.
+    #[serde(skip)]
+    pub notices: Vec<Change>,
 }
 
 /// Gives the response to judge in place of the real one, if any.
@@ -129,6 +134,7 @@ impl ProbeRun {
             latency_ms: None,
             variants: BTreeMap::new(),
             listing: None,
+            notices: Vec::new(),
         }
     }
 }
@@ -150,9 +156,12 @@ impl Runner<'_> {
             let start = Instant::now();
             let answer = async {
                 let response = http.sender.send(|client| http.request(client)).await?;
-                anyhow::Ok((response.status(), net::body(response, MOST_BYTES).await?))
+                let (status, notices) =
+                    (response.status(), statement::ending_in(response.headers()));
+                anyhow::Ok((status, notices, net::body(response, MOST_BYTES).await?))
             };
-            let (status, body) = self.in_time(answer).await??;
+            let (status, notices, body) = self.in_time(answer).await??;
+            self.run.notices = notices;
             let latency = self.answered(start);
             match (statuses.failure(status), status.as_u16()) {
                 (None, _) => self.check(&body, latency, Vec::new())?,
@@ -203,11 +212,7 @@ impl Runner<'_> {
                         .into(),
                 ],
             };
-            match mcp::payload(&result.to_string()) {
-                Payload::Output(output) => self.check(output.as_bytes(), latency, undeclared)?,
-                Payload::Failed => return Err(failed("the tool answered with isError")),
-                Payload::Absent => return Err(failed("the result holds no output of the tool")),
-            }
+            self.check_result(&result.to_string(), latency, undeclared)?;
         }
         Ok(())
     }
@@ -228,6 +233,32 @@ impl Runner<'_> {
         self.run.samples += 1;
         self.run.latency_ms = Some(self.run.latency_ms.map_or(millis, |old| old.max(millis)));
         latency
+    }
+
+    /// Assertions are written against the usual reading, or against the tool's baseline, whose
+    /// reading may be another. Either will do, and the usual one explains a failure.
+    fn check_result(
+        &mut self,
+        result: &str,
+        latency: Duration,
+        also: Vec<String>,
+    ) -> Result<(), Stop> {
+        let result = CallResult::parse(result.as_bytes()).unwrap_or_default();
+        let output = result.output().ok_or_else(|| match result.is_error() {
+            true => failed("the tool answered with isError"),
+            false => failed("the result holds no output of the tool"),
+        })?;
+        let baseline = self.baseline.map(Outline::of_contract);
+        let of_baseline = baseline.map(|it| Reading::settle(&result, Some(&it)));
+        let mut others = result.equivalent().into_iter().chain(of_baseline);
+        self.check(output.as_bytes(), latency, also.clone())
+            .or_else(|failure| {
+                let passes = |it| {
+                    self.check(result.body(it).as_bytes(), latency, also.clone())
+                        .is_ok()
+                };
+                others.any(passes).then_some(()).ok_or(failure)
+            })
     }
 
     fn check(&mut self, response: &[u8], latency: Duration, also: Vec<String>) -> Result<(), Stop> {

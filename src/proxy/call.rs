@@ -4,11 +4,12 @@ use http::request::Parts;
 use http::{HeaderName, Method};
 use serde_json::Value;
 
+use super::conversation::FOLLOWED;
 use super::{Naming, graphql};
 use crate::ingest::arguments::Arguments;
 use crate::ingest::route;
-use crate::wire::llm;
 use crate::wire::mcp::{Message, ToolMessage};
+use crate::wire::{llm, sse};
 
 static PROBE: HeaderName = HeaderName::from_static("shapewatch-probe");
 static TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
@@ -24,8 +25,12 @@ pub struct Call {
     pub kind: Kind,
     /// One of shapewatch's probes sent it.
     pub probe: bool,
-    /// Whether the response counts as a tool's traffic.
-    pub(super) watched: bool,
+    /// Whether its response is looked at.
+    pub(crate) watched: bool,
+    /// Its reply would be noticed on another stream than its own.
+    pub(super) is_expected: bool,
+    /// What the proxy puts before the names of tools.
+    pub(super) prefix: String,
     pub(super) arguments: Arguments,
     pub(super) trace_id: Option<String>,
 }
@@ -46,6 +51,15 @@ pub struct Rpc {
     pub id: Option<Value>,
     /// The tool's or prompt's name, or the resource's URI.
     pub name: Option<String>,
+    /// The task or the page that it asks for.
+    pub(super) task: Option<String>,
+    pub(super) cursor: Option<String>,
+    /// Over HTTP, its path: one upstream may have several servers.
+    pub(super) place: String,
+    /// Over HTTP, what keeps its id apart from those of other clients.
+    pub(super) session: String,
+    /// It has a session of Streamable HTTP, so its client may fetch the reply with a GET.
+    pub(super) is_resumable: bool,
 }
 
 impl Call {
@@ -55,6 +69,16 @@ impl Call {
         if let Some(parent) = head.headers.get(&TRACEPARENT) {
             call.trace_id = parent.to_str().ok().and_then(trace_id);
         }
+        if let Kind::Mcp(rpc) = &mut call.kind {
+            let named = head
+                .headers
+                .get(&MCP_HEADERS[0])
+                .and_then(|it| it.to_str().ok());
+            let target = head.uri.path_and_query().map_or("", |it| it.as_str());
+            rpc.session = named.unwrap_or_else(|| session_in(target)).into();
+            (rpc.place, rpc.is_resumable) = (head.uri.path().into(), named.is_some());
+        }
+        naming.prefix.clone_into(&mut call.prefix);
         let wanted = naming.apply(head.method.as_str(), head.uri.path(), &mut call.tool);
         call.watched &=
             wanted && !call.probe && !matches!(head.method, Method::HEAD | Method::OPTIONS);
@@ -86,7 +110,7 @@ impl Call {
         };
         Self {
             tool,
-            watched: !matches!(kind, Kind::Mcp(_)),
+            watched: !matches!(kind, Kind::Mcp(_)) || head.method == Method::GET,
             kind,
             arguments,
             ..Self::default()
@@ -108,7 +132,9 @@ impl Call {
         let arguments = params.arguments.map_or("", |it| it.get());
         Some(Self {
             probe,
-            watched: tool.is_some() && !probe,
+            watched: FOLLOWED.contains(&&*method)
+                && !probe
+                && (tool.is_some() || method != "tools/call"),
             tool: tool.unwrap_or_else(|| method.clone()),
             arguments: Arguments::default().with_body(arguments.as_bytes()),
             trace_id: params.meta.and_then(|meta| trace_id(&meta.traceparent?)),
@@ -116,16 +142,41 @@ impl Call {
                 method,
                 id: message.id,
                 name: params.name.or(params.uri),
+                task: params.task_id,
+                cursor: params.cursor,
+                ..Rpc::default()
             }),
+            ..Self::default()
         })
     }
 
-    pub(super) fn rpc_id(&self) -> Option<&Value> {
+    pub(super) fn rpc(&self) -> Option<&Rpc> {
         match &self.kind {
-            Kind::Mcp(rpc) if !rpc.method.is_empty() => rpc.id.as_ref(),
+            Kind::Mcp(rpc) => Some(rpc),
             _ => None,
         }
     }
+
+    /// Of MCP's requests, only `tools/call` is one.
+    pub(super) fn is_tool_call(&self) -> bool {
+        self.rpc().is_none_or(|rpc| rpc.method == "tools/call")
+    }
+
+    pub(super) fn rpc_id(&self) -> Option<&Value> {
+        self.rpc().filter(|it| !it.method.is_empty())?.id.as_ref()
+    }
+}
+
+/// Over HTTP+SSE, a stream's first event tells the client where to post.
+pub(super) fn announced_session(event: &sse::Event) -> Option<String> {
+    (event.name.as_deref() == Some("endpoint")).then(|| session_in(event.data.trim()).into())
+}
+
+/// The query of that address names the session, or else its last segment does.
+fn session_in(address: &str) -> &str {
+    let last_segment = || address.trim_end_matches('/').rsplit('/').next();
+    let query = address.split_once('?').map(|(_, query)| query);
+    query.or_else(last_segment).unwrap_or_default()
 }
 
 /// JSON-RPC that is not MCP has one route for all its methods, and each has its own shape.

@@ -126,7 +126,7 @@ impl Pattern {
 /// How a proxy departs from the automatic tool names.
 #[derive(Clone, Debug, Default)]
 pub struct Naming {
-    prefix: String,
+    pub(super) prefix: String,
     rules: Vec<Rule>,
 }
 

@@ -6,11 +6,13 @@
 mod body;
 mod call;
 mod config;
+mod conversation;
 mod downstream;
 mod egress;
 mod exchange;
 mod graphql;
 mod listen;
+mod observer;
 mod piped;
 mod pool;
 mod reader;
@@ -37,10 +39,11 @@ pub use config::Config;
 pub(crate) use config::Naming;
 pub(crate) use exchange::Unreachable;
 pub use exchange::{Exchange, Injected, Interceptor, Reset};
+use observer::Observer;
+pub use observer::{Loss, Tap};
 pub(crate) use recorded::play_har;
 pub(crate) use upstream::Upstream;
 use watch::Unanswered;
-pub use watch::{Loss, Tap};
 
 pub type Response = http::Response<Body>;
 
@@ -53,7 +56,7 @@ const LARGE_REQUEST: usize = 256 << 10;
 pub struct Proxy {
     upstream: Option<Upstream>,
     naming: Naming,
-    tap: Option<Arc<dyn Tap>>,
+    observer: Option<Arc<Observer>>,
     interceptor: Option<Arc<dyn Interceptor>>,
 }
 
@@ -63,7 +66,7 @@ impl Proxy {
         Self {
             upstream,
             naming: Naming::default(),
-            tap: None,
+            observer: None,
             interceptor: None,
         }
     }
@@ -73,7 +76,8 @@ impl Proxy {
     }
 
     pub fn with_tap(mut self, tap: Arc<dyn Tap>) -> Self {
-        self.tap = Some(tap);
+        let upstream = self.upstream.as_ref().map(ToString::to_string);
+        self.observer = Some(Arc::new(Observer::new(tap, upstream.unwrap_or_default())));
         self
     }
 
@@ -92,23 +96,33 @@ impl Proxy {
             .await
             .or(Err(Reset))?;
         let mut call = self.recognise(&head, sent.bytes()).await;
-        if let (Some(tap), Some(loss), true) = (&self.tap, sent.loss(), call.watched) {
-            tap.lost(loss);
+        if let (Some(observer), Some(loss), true) = (&self.observer, sent.loss(), call.watched) {
+            observer.tap.lost(loss);
             call.watched = false;
         }
         let mut exchange = Exchange::new(head, call, sent, self.upstream.clone().into());
         let interceptor = self.interceptor.as_ref().filter(|it| it.active());
-        let tap = self.tap.as_ref().filter(|_| exchange.call.watched);
-        let unanswered = tap.map(|tap| match interceptor {
-            Some(_) => Unanswered::new(exchange.call.clone(), tap.clone(), true),
-            None => Unanswered::new(std::mem::take(&mut exchange.call), tap.clone(), false),
+        let observer = self.observer.as_ref().filter(|_| exchange.call.watched);
+        let unanswered = observer.map(|observer| {
+            let call = match interceptor {
+                Some(_) => exchange.call.clone(),
+                None => std::mem::take(&mut exchange.call),
+            };
+            let is_get = exchange.head.method == Method::GET;
+            Unanswered::new(
+                observer.expect(call),
+                is_get,
+                observer.clone(),
+                interceptor.is_some(),
+            )
         });
         let outcome = match interceptor {
             Some(interceptor) => interceptor.intercept(exchange).await,
             None => Ok(exchange.forward().await),
         };
-        if let (Some(tap), true) = (&self.tap, outcome.as_ref().is_ok_and(asks_for_oauth)) {
-            tap.asked_for_oauth();
+        if let (Some(observer), true) = (&self.observer, outcome.as_ref().is_ok_and(asks_for_oauth))
+        {
+            observer.tap.asked_for_oauth();
         }
         match (unanswered, outcome) {
             (Some(call), Ok(response)) => Ok(call.answered(response)),

@@ -1,6 +1,5 @@
 //! The attachment point for monitoring: keeps a copy of a response while it streams past.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -12,48 +11,31 @@ use http::StatusCode;
 use http_body::{Body as _, Frame, SizeHint};
 
 use super::body::{self, Held};
-use super::reading::{BodyEnd, Format, Reading};
-use super::{Call, Injected, Response, reader};
-use crate::drift::{Observation, Reply};
+use super::conversation::Asked;
+use super::observer::{Delivery, Observer, SharedStream};
+use super::reading::{self, BodyEnd, Format};
+use super::{Injected, Loss, Response, reader};
+use crate::drift::Change;
+use crate::ingest::Answer;
+use crate::ingest::statement::{self, Said};
+use crate::wire::mcp::ToolMessage;
 use crate::wire::packing::Packing;
 
 /// A client that leaves after waiting this long for more of a body has given up on it.
 const STALL: Duration = Duration::from_millis(500);
-
-/// Hears about each call.
-pub trait Tap: Send + Sync + 'static {
-    /// It runs on a thread of its own, after the response has gone.
-    fn observe(&self, observation: Observation<'_>);
-
-    /// A call passed unwatched. This runs on the proxy's threads, so it must not wait.
-    fn lost(&self, loss: Loss);
-
-    /// The upstream asked a client to sign in with OAuth. This must not wait either.
-    fn asked_for_oauth(&self) {}
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
-pub enum Loss {
-    #[error("the body is larger than {} MiB", body::MAX_BODY >> 20)]
-    TooLarge,
-    #[error("watching fell behind the traffic")]
-    Behind,
-    #[error("the body could not be unpacked or read")]
-    Unreadable,
-    #[error("the request's body paused before its end")]
-    Paused,
-}
 
 /// A call on its way upstream. If this is dropped, the client gave up, and the call has failed.
 pub(super) struct Unanswered(Option<WatchedResponse>);
 
 impl Unanswered {
     /// `injected` says that a fault may be what keeps the client waiting.
-    pub(super) fn new(call: Call, tap: Arc<dyn Tap>, injected: bool) -> Self {
+    pub(super) fn new(asked: Asked, is_get: bool, observer: Arc<Observer>, injected: bool) -> Self {
         Self(Some(WatchedResponse {
-            call,
-            tap,
-            started: Instant::now(),
+            asked,
+            observer,
+            is_get,
+            shared: None,
+            notices: Vec::new(),
             status: None,
             format: Format::Document,
             packing: None,
@@ -72,10 +54,15 @@ impl Unanswered {
         let Some(watch) = self.0.take().filter(|_| is_outcome(status)) else {
             return response;
         };
+        let (format, packing) = (Format::of(headers), Packing::of(headers));
+        let may_be_shared = watch.is_get && format == Format::Events && packing.is_none();
+        let shared = || SharedStream::new(watch.observer.clone(), &watch.asked.call);
         let watch = Some(WatchedResponse {
             status: Some(status),
-            format: Format::of(headers),
-            packing: Packing::of(headers),
+            format,
+            packing,
+            shared: may_be_shared.then(shared),
+            notices: statement::ending_in(headers),
             injected: response.extensions().get::<Injected>().is_some(),
             ..watch
         });
@@ -103,14 +90,17 @@ pub(super) fn is_outcome(status: StatusCode) -> bool {
 }
 
 struct WatchedResponse {
-    call: Call,
-    tap: Arc<dyn Tap>,
-    started: Instant,
+    asked: Asked,
+    observer: Arc<Observer>,
+    is_get: bool,
+    /// For as long as the response may be a stream of an MCP session.
+    shared: Option<SharedStream>,
     /// There is none if the client gave up first.
     status: Option<StatusCode>,
     format: Format,
     packing: Option<Packing>,
     injected: bool,
+    notices: Vec<Change>,
     held: Held,
     ending: BodyEnd,
 }
@@ -124,53 +114,65 @@ impl WatchedResponse {
         if !self.is_success() || self.format == Format::Binary {
             return Ok(());
         }
-        self.held
-            .push(chunk)
-            .inspect_err(|&loss| self.tap.lost(loss))
+        if let Some(stream) = &mut self.shared {
+            if !stream.read(chunk)? {
+                self.shared = None;
+            } else if stream.is_mcp() {
+                return Ok(());
+            }
+        }
+        self.held.push(chunk)
     }
 
     fn finish(self) {
-        let latency = self.started.elapsed();
-        match reader::is_behind() {
-            true => self.tap.lost(Loss::Behind),
-            false => reader::hand_over(move || self.report(latency)),
+        let ended = Instant::now();
+        match () {
+            () if self.shared.as_ref().is_some_and(SharedStream::is_mcp) => {}
+            () if reader::is_behind() => self.observer.tap.lost(Loss::Behind),
+            () => reader::hand_over(move || self.observer.guard(|| self.observe(ended))),
         }
     }
 
-    fn report(&self, latency: Duration) {
-        let outcome = catch_unwind(AssertUnwindSafe(|| self.observe(latency)));
-        if let Err(loss) = outcome.unwrap_or(Err(Loss::Unreadable)) {
-            self.tap.lost(loss);
-        }
-    }
-
-    fn observe(&self, latency: Duration) -> Result<(), Loss> {
+    fn observe(&self, ended: Instant) -> Result<(), Loss> {
         let packing = self.packing.filter(|_| self.ending != BodyEnd::Broken);
         let unpacked = packing
             .map(|it| body::unpack(it, self.held.bytes()))
             .transpose()?;
         let body = unpacked.as_deref().unwrap_or(self.held.bytes());
-        let reading = if self.is_success() {
-            Reading::of(&self.call.kind, self.format, body, self.ending)
-        } else {
-            Reading::Failed
-        };
-        let reply = match &reading {
-            Reading::Body(bytes) => Reply::Bytes(bytes),
-            Reading::Failed => Reply::Failed,
-            Reading::Nothing => return Ok(()),
-        };
-        self.tap.observe(Observation {
-            tool: &self.call.tool,
-            reply,
-            status: self.status.map(u16::from),
-            latency_ms: Some(latency.as_secs_f64() * 1000.0),
-            trace_id: self.call.trace_id.as_deref(),
+        let (observer, call) = (&self.observer, &self.asked.call);
+        let how = Delivery {
+            status: self.status,
             injected: self.injected,
-            request: Some(self.call.arguments.request().as_str()),
-            request_kind: Some(self.call.arguments.request_kind().as_str()),
-            ..Observation::default()
-        });
+            ended,
+        };
+        let message = call
+            .rpc_id()
+            .and_then(|_| reading::mcp_reply(self.format, body));
+        if let Some(reply) = message.as_deref().and_then(ToolMessage::recognise)
+            && reply.is_reply()
+        {
+            observer.conversation.forget(call);
+            let heard = (observer.conversation).answered(self.asked.clone(), reply.result);
+            observer.report(heard, call, how);
+        } else if call.is_tool_call() {
+            let answer = match self.is_success() {
+                true => reading::answer(&call.kind, self.format, body, self.ending),
+                false => Answer::Failed,
+            };
+            let is_deferred = call.rpc().is_some() && self.status == Some(StatusCode::ACCEPTED);
+            match answer.reply() {
+                _ if is_deferred && !call.is_expected => return Err(Loss::Apart),
+                _ if is_deferred => {}
+                Some(reply) => {
+                    observer.conversation.forget(call);
+                    observer.observe(&self.asked, reply, how);
+                }
+                None => {}
+            }
+        }
+        if call.is_tool_call() && !self.notices.is_empty() && !self.injected {
+            observer.say(call.tool.clone(), Said::Ending(self.notices.clone()));
+        }
         Ok(())
     }
 }
@@ -201,7 +203,8 @@ impl http_body::Body for Watched {
                 .map(|frame| frame.as_ref().map(Frame::data_ref))
             {
                 Some(Ok(Some(chunk))) => {
-                    if watch.keep(chunk).is_err() {
+                    if let Err(loss) = watch.keep(chunk) {
+                        watch.observer.tap.lost(loss);
                         self.watch = None;
                     }
                 }

@@ -9,6 +9,8 @@ pub(crate) mod runs;
 pub mod tools;
 pub(crate) mod transfer;
 
+pub(crate) mod heard;
+
 mod db;
 mod libpq;
 mod postgres;

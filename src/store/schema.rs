@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Backend, Db, events, journal, probes, tools};
+use super::{Backend, Db, events, heard, journal, probes, tools};
 use crate::params;
 use crate::wire::clock;
 
@@ -21,6 +21,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("mutes", MUTES),
     ("probes", probes::TABLES),
     ("chaos", EXPERIMENTS),
+    ("heard", heard::TABLES),
 ];
 
 const META: &str = "CREATE TABLE meta (secret BLOB NOT NULL, generation BIGINT NOT NULL)";

@@ -11,6 +11,7 @@ use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, ScopeSpans, Span, Sta
 use prost::Message;
 use reqwest::{Method, Response};
 use serde_json::{Value, json};
+use shapewatch::ingest::mcp::InMemory;
 use shapewatch::ingest::otlp::{Encoding, tool_spans};
 
 use crate::support::{Daemon, Folder, rounds};
@@ -271,7 +272,7 @@ fn damaged_exports_never_panic() {
             damaged[dice.usize(..whole.len())] = dice.u8(..);
             let spans = tool_spans(&damaged, encoding).inspect_err(|_| refused += 1);
             for span in spans.unwrap_or_default() {
-                let _ = span.count(&mut counter, Default::default());
+                let _ = span.count(&mut counter, &InMemory::default(), Default::default());
             }
         }
         assert!(

@@ -13,8 +13,9 @@ use crate::chaos::experiment::{Experiment, Part};
 use crate::chaos::hook::{self, Answer, Question};
 use crate::chaos::{Injector, Limits, Request, stored};
 use crate::daemon::Daemon;
-use crate::drift::{Counter, Observation};
+use crate::drift::{Counter, Observation, ToolKey};
 use crate::fault::Plan;
+use crate::ingest::mcp::Readings;
 use crate::proxy::{Exchange, Interceptor, Reset, Response};
 use crate::wire::clock;
 
@@ -46,7 +47,8 @@ impl Daemon {
             return Answer::default();
         };
         let answer = hook::answer(&running.injector, &running.experiment.id, None, question).await;
-        question.observe(&answer, |call| running.witness(call));
+        let reading = self.known(&ToolKey::new(&question.tool, &running.experiment.env));
+        question.observe(&answer, reading, |call| running.witness(call));
         answer
     }
 

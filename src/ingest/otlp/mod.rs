@@ -1,21 +1,23 @@
-//! Finds the tool calls in an OTLP export of traces, by the GenAI and OpenInference conventions.
+//! Finds the tool calls in an OTLP export of traces.
 
+mod frameworks;
 mod value;
 mod wire;
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use wire::Node;
+use frameworks::{Attributes, Framework, Inside};
+use wire::{Field, Node};
 
+use super::Answer;
 use super::arguments::Arguments;
+use super::mcp::{self, CallResult, Readings};
 use crate::drift::{Counter, LONGEST_NAME, Observation, Reply};
 use crate::shape::time::Timestamp;
 
 pub(crate) use wire::Malformed;
 
-/// What OpenInference writes in place of a value that it was told to hide.
-const HIDDEN: &[u8] = b"__REDACTED__";
 const STATUS_ERROR: i64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +35,7 @@ pub struct ToolSpan<'a> {
     trace_id: Option<String>,
     latency_ms: Option<f64>,
     failed: bool,
+    framework: Option<Framework>,
     arguments: Option<Node<'a>>,
     result: Option<Node<'a>>,
 }
@@ -50,11 +53,14 @@ pub fn tool_spans(request: &[u8], encoding: Encoding) -> Result<Vec<ToolSpan<'_>
         Encoding::Protobuf => Node::Delimited(request),
         Encoding::Json => Node::Json(request),
     };
+    // The other names are Tempo's, which keeps OTLP's older ones.
+    const RESOURCES: [Field; 2] = [(1, "resourceSpans"), (1, "batches")];
+    const SCOPES: [Field; 2] = [(2, "scopeSpans"), (1000, "instrumentationLibrarySpans")];
     let mut found = Vec::new();
-    request.each(&[(1, "resourceSpans")], |_, of_resource| {
+    request.each(&RESOURCES, |_, of_resource| {
         let [resource] = of_resource.get([(1, "resource")])?;
         let source = resource.map(Source::read).transpose()?.unwrap_or_default();
-        of_resource.each(&[(2, "scopeSpans")], |_, of_scope| {
+        of_resource.each(&SCOPES, |_, of_scope| {
             of_scope.each(&[(2, "spans")], |_, span| {
                 found.extend(ToolSpan::read(span, &source)?);
                 Ok(())
@@ -83,35 +89,13 @@ impl Source {
 }
 
 impl<'a> ToolSpan<'a> {
+    pub(crate) fn tool(&self) -> &str {
+        &self.tool
+    }
+
     fn read(span: Node<'a>, source: &Source) -> Result<Option<Self>, Malformed> {
-        let wanted = [
-            "gen_ai.operation.name",
-            "openinference.span.kind",
-            "gen_ai.tool.name",
-            "tool.name",
-            "gen_ai.tool.call.arguments",
-            "input.value",
-            "gen_ai.tool.call.result",
-            "output.value",
-            "gen_ai.agent.name",
-            "error.type",
-        ];
-        let [
-            operation,
-            kind,
-            name,
-            other_name,
-            arguments,
-            input,
-            result,
-            output,
-            agent,
-            error,
-        ] = value::attributes(span, (9, "attributes"), wanted)?;
-        let says = |value, word: &str| {
-            value::string(value).is_some_and(|it| it.eq_ignore_ascii_case(word))
-        };
-        if !says(operation, "execute_tool") && !says(kind, "TOOL") {
+        let attributes = Attributes::read(span)?;
+        if !attributes.is_tool() {
             return Ok(None);
         }
         let [trace_id, span_name, start, end, status] = span.get([
@@ -121,13 +105,17 @@ impl<'a> ToolSpan<'a> {
             (8, "endTimeUnixNano"),
             (15, "status"),
         ])?;
-        let tool = match value::string(name.or(other_name)) {
+        let tool = match attributes.name() {
             Some(name) => name,
             None => {
                 let name = span_name.map(Node::text).transpose()?.unwrap_or_default();
                 name.trim_start_matches("execute_tool ").to_owned().into()
             }
         };
+        if tool == frameworks::NO_TOOL {
+            return Ok(None);
+        }
+        let [arguments, result] = attributes.contents(span)?;
         let (start, end) = (nanoseconds(start)?, nanoseconds(end)?);
         let took = start.zip(end).filter(|(start, end)| start <= end);
         Ok(Some(Self {
@@ -136,38 +124,33 @@ impl<'a> ToolSpan<'a> {
                 .or(start)
                 .map(|at| Timestamp::from_millis(at / 1_000_000)),
             source: source.clone(),
-            agent: value::string(agent),
+            agent: attributes.agent(),
             trace_id: trace_id.and_then(Node::trace_id),
             latency_ms: took.map(|(start, end)| (end - start) as f64 / 1e6),
-            failed: value::string(error).is_some() || is_error(status)?,
-            arguments: arguments.or(input),
-            result: result.or(output),
+            failed: attributes.has_failed() || is_error(status)?,
+            framework: attributes.framework(),
+            arguments,
+            result,
         }))
     }
 
-    /// The error says why the span was not counted.
-    pub fn count(&self, counter: &mut Counter, now: Timestamp) -> anyhow::Result<()> {
-        let is_shown = |content: &Cow<[u8]>| **content != *HIDDEN;
-        let result = self
-            .result
-            .map(value::content)
-            .transpose()?
-            .filter(is_shown);
-        let arguments = self
-            .arguments
-            .and_then(|it| value::content(it).ok())
-            .filter(is_shown);
-        let arguments = arguments.map(|json| Arguments::default().with_body(&json));
+    /// Returns whether the span recorded an outcome. The error says why it was not counted.
+    pub fn count(
+        &self,
+        counter: &mut Counter,
+        readings: &dyn Readings,
+        now: Timestamp,
+    ) -> anyhow::Result<bool> {
+        let result = self.result.map(value::content).transpose()?;
+        let sent = self.arguments.and_then(|it| value::content(it).ok());
+        let arguments = (sent.as_deref())
+            .and_then(|recorded| frameworks::arguments(recorded, self.framework))
+            .map(|json| Arguments::default().with_body(json));
         let (request, kind) = arguments
             .map(|it| (it.request(), it.request_kind()))
             .unzip();
         let call = Observation {
             tool: &self.tool,
-            reply: match &result {
-                _ if self.failed => Reply::Failed,
-                Some(result) => Reply::Bytes(result),
-                None => Reply::Unseen,
-            },
             env: self.source.env.as_deref(),
             at: self.ended,
             latency_ms: self.latency_ms,
@@ -177,7 +160,21 @@ impl<'a> ToolSpan<'a> {
             request_kind: kind.as_ref().map(|digest| digest.as_str()),
             ..Observation::default()
         };
-        Ok(counter.count(&call, now)?)
+        let inside =
+            (result.as_deref()).map(|it| frameworks::unwrap(it, sent.as_deref(), self.framework));
+        let answer = match inside {
+            _ if self.failed => Answer::Failed,
+            Some(Inside::Failure) => Answer::Failed,
+            Some(Inside::Response(body)) => Answer::Body(body),
+            Some(Inside::Blocks(content)) => {
+                let result = CallResult::of_blocks(content);
+                mcp::answer(&call, &result, readings, counter.settings())
+            }
+            Some(Inside::Hidden) | None => Answer::Nothing,
+        };
+        let reply = answer.reply().unwrap_or(Reply::Unseen);
+        counter.count(&Observation { reply, ..call }, now)?;
+        Ok(answer != Answer::Nothing)
     }
 }
 

@@ -20,8 +20,8 @@ pub(crate) fn attributes<'a, const N: usize>(
     let mut found = [None; N];
     message.each(&[list], |_, pair| {
         let (key, value) = key_and_value(pair)?;
-        if let Some(place) = wanted.iter().position(|name| *name == key) {
-            found[place] = value;
+        for (place, _) in found.iter_mut().zip(wanted).filter(|it| it.1 == key) {
+            *place = value;
         }
         Ok(())
     })?;

@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiter::{Jiter, JiterError, Peek};
 use prost::encoding::{WireType, decode_key, decode_varint};
 
@@ -105,7 +106,14 @@ impl<'a> Node<'a> {
                     hex
                 })
             }
-            Self::Json(_) => self.text().ok()?.to_ascii_lowercase(),
+            Self::Json(_) => {
+                let text = self.text().ok()?;
+                // OTLP asks for hexadecimal, but Tempo writes base64.
+                match BASE64_STANDARD.decode(&*text) {
+                    Ok(bytes) if bytes.len() == 16 => Node::Delimited(&bytes).trace_id()?,
+                    _ => text.to_ascii_lowercase(),
+                }
+            }
             _ => return None,
         };
         let is_id = id.len() == 32 && id.bytes().all(|digit| digit.is_ascii_hexdigit());
@@ -149,7 +157,7 @@ fn each_in_json<'a>(
     let mut json = Jiter::new(message).with_allow_inf_nan();
     let mut key = json.next_object_bytes()?;
     while let Some(name) = key {
-        let place = wanted.iter().position(|field| field.1.as_bytes() == name);
+        let place = wanted.iter().position(|field| is_named(field.1, name));
         let first = json.peek()?;
         let is_list = first == Peek::Array;
         let mut next = if is_list {
@@ -168,4 +176,11 @@ fn each_in_json<'a>(
         key = json.next_key_bytes()?;
     }
     Ok(json.finish()?)
+}
+
+/// Protobuf's own JSON writers may keep a field's name in snake case.
+fn is_named(camel_case: &str, key: &[u8]) -> bool {
+    let letters = key.iter().filter(|&&byte| byte != b'_');
+    let letters = letters.map(u8::to_ascii_lowercase);
+    letters.eq(camel_case.bytes().map(|byte| byte.to_ascii_lowercase()))
 }

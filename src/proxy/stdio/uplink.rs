@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -11,8 +11,10 @@ use serde::Serialize;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::ingest::mcp::CallResult;
 use crate::proxy::Call;
-use crate::wire::mcp::{Output, ToolMessage};
+use crate::proxy::conversation::{Asked, Conversation, Heard};
+use crate::wire::mcp::ToolMessage;
 use crate::wire::{clock, net};
 
 const BATCH: usize = 1 << 20;
@@ -25,6 +27,9 @@ pub(crate) struct Uplink {
     /// The members that every line shares, each with its comma.
     labels: String,
     prefix: String,
+    /// What to call a server that gives no name.
+    program: String,
+    conversation: Conversation,
     queue: Mutex<Queue>,
     queued: Notify,
 }
@@ -45,7 +50,7 @@ struct Batch {
 
 impl Uplink {
     /// `prefix` goes before each tool's name.
-    pub(crate) fn new(env: Option<&str>, agent: Option<&str>, prefix: &str) -> Self {
+    pub(crate) fn new(env: Option<&str>, agent: Option<&str>, prefix: &str, program: &str) -> Self {
         let label = |(name, value): (&str, Option<&str>)| {
             Some(format!(r#""{name}":{},"#, serde_json::Value::from(value?)))
         };
@@ -55,26 +60,57 @@ impl Uplink {
                 .filter_map(label)
                 .collect(),
             prefix: prefix.into(),
+            program: program.into(),
+            conversation: Conversation::default(),
             queue: Mutex::default(),
             queued: Notify::new(),
         }
     }
 
-    /// Records a call from its whole JSON-RPC reply.
-    pub(crate) fn record_reply(&self, call: &Call, reply: &[u8], latency: Duration) {
-        let message = ToolMessage::recognise(reply).filter(|_| call.watched);
-        if let Some(output) = message.and_then(|it| it.output()) {
-            self.record(call, output, latency);
+    pub(super) fn expect(&self, call: Call) {
+        let at = Instant::now();
+        self.conversation.expect(Asked { call, at });
+    }
+
+    /// Reads one of the server's messages.
+    pub(super) fn overhear(&self, message: &[u8]) {
+        self.record(self.conversation.overhear("", message));
+    }
+
+    /// Records a request that was sent at `at` from its whole JSON-RPC reply.
+    pub(crate) fn record_reply(&self, call: Call, at: Instant, reply: &[u8]) {
+        if let Some(reply) = ToolMessage::recognise(reply).filter(|_| call.watched) {
+            self.record(self.conversation.answered(Asked { call, at }, reply.result));
         }
     }
 
-    pub(super) fn record(&self, call: &Call, output: Output, latency: Duration) {
-        let (member, response) = match output {
-            Output::Json(json) => ("body", json.get()),
-            Output::Text(text) => ("text", text.get()),
-            Output::Failed => ("error", r#""failed""#),
-            Output::Unfinished => return,
-        };
+    fn record(&self, heard: Heard) {
+        match heard {
+            Heard::Outcome(Asked { call, at }, result) => {
+                let head = |line: &mut Vec<u8>| self.write_head(line, &call, at.elapsed());
+                let result = result.map(|it| (it.get(), CallResult::parse(it.get().as_bytes())));
+                match result {
+                    Some((json, Some(it))) if !it.is_error() => {
+                        self.queue_line(head, "mcp_result", json)
+                    }
+                    Some((json, None)) => self.queue_line(head, "body", json),
+                    // An error's text stays here, since it may quote arguments.
+                    _ => self.queue_line(head, "error", r#""failed""#),
+                }
+            }
+            Heard::Server(name, mut declared) => {
+                declared.prefix.clone_from(&self.prefix);
+                let tool = self.prefix.clone() + name.as_ref().unwrap_or(&self.program);
+                let head = format!(r#"{{"tool":{},"#, serde_json::Value::from(tool));
+                let declared = serde_json::json!(declared).to_string();
+                self.queue_line(|line| line.extend(head.bytes()), "mcp_server", &declared);
+            }
+            Heard::Stray => self.lost(),
+            Heard::Nothing => {}
+        }
+    }
+
+    fn queue_line(&self, write_head: impl FnOnce(&mut Vec<u8>), member: &str, response: &str) {
         let mut queue = self.queue.lock();
         if queue.bytes + response.len() > MAX_QUEUED {
             return queue.dropped += 1;
@@ -92,7 +128,7 @@ impl Uplink {
             return;
         };
         let before = batch.lines.len();
-        self.write_head(&mut batch.lines, call, latency);
+        write_head(&mut batch.lines);
         let _ = writeln!(batch.lines, r#"{}"{member}":{response}}}"#, self.labels);
         batch.calls += 1;
         *bytes += batch.lines.len() - before;

@@ -1,35 +1,22 @@
 //! Passes bytes on as they come, and reads tool calls out of them on the side.
 
-use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
 use std::sync::Arc;
 use std::thread;
-use std::time::Instant;
-
-use parking_lot::Mutex;
 
 use super::{Pipes, Uplink};
 use crate::proxy::{Call, MAX_BODY};
-use crate::wire::mcp::ToolMessage;
-
-/// Cancelled calls are never answered, so the oldest are forgotten past this many.
-const MAX_PENDING: usize = 4096;
 
 /// Returns when the server's output ends.
-pub(super) fn run(mut pipes: Pipes, uplink: &Uplink) {
-    let pending = Arc::new(Mutex::new(VecDeque::<(Call, Instant)>::new()));
-    let asked = pending.clone();
+pub(super) fn run(mut pipes: Pipes, uplink: &Arc<Uplink>) {
+    let asking = uplink.clone();
     thread::spawn(move || {
         let mut lines = Lines::default();
         each_chunk(pipes.input, |chunk| {
             // Noted first, or the reply could overtake the note.
             lines.push(chunk, |line| {
                 if let Some(call) = line.and_then(Call::of_mcp).filter(|call| call.watched) {
-                    let mut asked = asked.lock();
-                    if asked.len() == MAX_PENDING {
-                        asked.pop_front();
-                    }
-                    asked.push_back((call, Instant::now()));
+                    asking.expect(call);
                 }
             });
             pipes.to_server.write_all(chunk)
@@ -38,32 +25,12 @@ pub(super) fn run(mut pipes: Pipes, uplink: &Uplink) {
     let mut lines = Lines::default();
     let _ = each_chunk(pipes.from_server, |chunk| {
         pipes.output.write_all(chunk)?;
-        lines.push(chunk, |line| {
-            let Some(line) = line else {
-                return uplink.lost();
-            };
-            if let Some(message) = ToolMessage::recognise(line)
-                && let Some((call, started)) = take_answered(&pending, &message)
-                && let Some(output) = message.output()
-            {
-                uplink.record(&call, output, started.elapsed());
-            }
+        lines.push(chunk, |line| match line {
+            Some(line) => uplink.overhear(line),
+            None => uplink.lost(),
         });
         Ok(())
     });
-}
-
-fn take_answered(
-    pending: &Mutex<VecDeque<(Call, Instant)>>,
-    message: &ToolMessage,
-) -> Option<(Call, Instant)> {
-    // The server's own requests have ids too, from a separate series.
-    let id = message.id.as_ref().filter(|_| message.method.is_none())?;
-    let mut pending = pending.lock();
-    let at = pending
-        .iter()
-        .rposition(|(call, _)| call.rpc_id() == Some(id))?;
-    pending.remove(at)
 }
 
 fn each_chunk(

@@ -7,31 +7,33 @@ use serde_json::{Map, Value, json};
 use tokio::io::AsyncRead;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 
-use super::payload::{CallResult, Output};
-
 /// The most bytes that one message may have.
 pub(crate) const MAX_MESSAGE: usize = 64 << 20;
 
 /// A request (`method` and `id`), a notification (`method` alone) or a reply.
 #[derive(Clone, Debug, Deserialize)]
-pub struct Message<'a, P = &'a RawValue, R = &'a RawValue> {
+pub struct Message<'a, P = &'a RawValue> {
     #[serde(borrow)]
     pub jsonrpc: Option<&'a RawValue>,
     pub id: Option<Value>,
     pub method: Option<String>,
     pub params: Option<P>,
-    pub result: Option<R>,
+    #[serde(borrow)]
+    pub result: Option<&'a RawValue>,
     #[serde(borrow)]
     pub error: Option<&'a RawValue>,
 }
 
-/// A message with the parts of a `tools/call` read in the same pass, for what watches in passing.
-pub(crate) type ToolMessage<'a> = Message<'a, CallParams<'a>, CallResult<'a>>;
+/// A message with a request's parameters read in the same pass, for what watches in passing.
+pub(crate) type ToolMessage<'a> = Message<'a, CallParams<'a>>;
 
 #[derive(Default, Deserialize)]
 pub(crate) struct CallParams<'a> {
     pub name: Option<String>,
     pub uri: Option<String>,
+    #[serde(rename = "taskId")]
+    pub task_id: Option<String>,
+    pub cursor: Option<String>,
     #[serde(borrow)]
     pub arguments: Option<&'a RawValue>,
     #[serde(rename = "_meta")]
@@ -53,7 +55,7 @@ pub struct RpcError {
     pub message: String,
 }
 
-impl<'a, P: Deserialize<'a>, R: Deserialize<'a>> Message<'a, P, R> {
+impl<'a, P: Deserialize<'a>> Message<'a, P> {
     fn from_object(bytes: &'a [u8]) -> Option<Self> {
         let object = Some(bytes).filter(|it| it.trim_ascii_start().starts_with(b"{"))?;
         serde_json::from_str(str::from_utf8(object).ok()?).ok()
@@ -66,9 +68,8 @@ impl<'a> ToolMessage<'a> {
         Self::from_object(bytes).filter(|it| it.jsonrpc.is_some())
     }
 
-    /// `None` unless this is a reply.
-    pub fn output(&self) -> Option<Output<'a>> {
-        (self.result.as_ref().map(CallResult::output)).or(self.error.map(|_| Output::Failed))
+    pub fn is_reply(&self) -> bool {
+        self.method.is_none() && self.result.or(self.error).is_some()
     }
 }
 

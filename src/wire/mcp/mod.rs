@@ -7,7 +7,6 @@ mod client;
 mod headers;
 mod http;
 mod message;
-mod payload;
 mod serve;
 mod stdio;
 
@@ -17,8 +16,6 @@ pub(crate) use headers::routing_headers;
 pub(crate) use message::ToolMessage;
 pub(crate) use message::{MAX_MESSAGE, RpcError};
 pub use message::{Message, Tool, lines};
-pub(crate) use payload::Output;
-pub use payload::{Payload, payload};
 pub(crate) use serve::respond;
 
 /// The modern era's version.

@@ -23,8 +23,8 @@ fn differences(old: Value, new: Value) -> String {
 fn tools_that_go_break_callers_and_new_words_do_not() {
     let old = json!([{"name": "a", "description": "Old."}, {"name": "b"}]);
     let new = json!([{"name": "c"}, {"name": "a", "description": "New.", "_meta": {"at": 1}}]);
-    let expected = "a changed its description from \"Old.\" to \"New.\"; \
-                    !the tool b was removed; the tool c is new";
+    let expected =
+        "!the tool b was removed; a changed its description\n-Old.\n+New.; the tool c is new";
     assert_eq!(differences(old, new), expected);
 }
 
@@ -98,7 +98,7 @@ fn required_arguments_break_callers_and_respelled_schemas_change_nothing() {
     let old = json!({"properties": {"a": {}, "b": {}, "c": {}}, "required": ["c"]});
     let new = json!({"properties": {"a": {}, "c": {}, "d": {}, "e": {}}, "required": ["a", "d"]});
     let expected = "!a: argument $.a is now required; !a: argument $.b was removed; \
-                    a: argument $.c is now optional; !a: argument $.d is new and required; \
+                    !a: argument $.d is new and required; a: argument $.c is now optional; \
                     a: argument $.e is new";
     assert_eq!(differences(taking(old), taking(new)), expected);
 

@@ -8,7 +8,8 @@ use http::StatusCode;
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use shapewatch::incident::ProbeOutcome::{Failed, Unreachable};
-use shapewatch::wire::mcp::{Message, Payload, lines, payload};
+use shapewatch::ingest::mcp::CallResult;
+use shapewatch::wire::mcp::{Message, lines};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{load, run};
@@ -166,9 +167,13 @@ async fn no_process_outlives_a_timeout_or_a_killed_shapewatch() {
     }
 }
 
+fn payload(result: &str) -> Option<Cow<'_, str>> {
+    CallResult::parse(result.as_bytes())?.output()
+}
+
 #[test]
 fn the_payload_is_structured_content_or_the_only_text_or_the_blocks() {
-    let output = |text| Payload::Output(Cow::Borrowed(text));
+    let output = |text| Some(Cow::Borrowed(text));
     let cases = [
         (
             r#"{"content":[{"text":"x"}],"structuredContent":[1]}"#,
@@ -182,8 +187,8 @@ fn the_payload_is_structured_content_or_the_only_text_or_the_blocks() {
             r#"{"content":[{"text":"a"},{"text":"b"}]}"#,
             output(r#"[{"text":"a"},{"text":"b"}]"#),
         ),
-        (r#"{"isError":true,"content":[]}"#, Payload::Failed),
-        ("{}", Payload::Absent),
+        (r#"{"isError":true,"content":[]}"#, None),
+        ("{}", None),
     ];
     for (result, expected) in cases {
         assert_eq!(payload(result), expected);
@@ -210,10 +215,7 @@ async fn messages_survive_any_chunking_and_damaged_lines_between_them() {
         let read: Vec<_> = lines(reader).map(Result::unwrap).collect().await;
         let results = read.iter().filter_map(|line| Message::parse(line)?.result);
         let outputs: Vec<_> = results.map(|result| payload(result.get())).collect();
-        let expected: Vec<_> = texts
-            .iter()
-            .map(|text| Payload::Output(text.into()))
-            .collect();
+        let expected: Vec<_> = texts.iter().map(|text| Some(text.into())).collect();
         assert_eq!(outputs, expected);
     }
 }
