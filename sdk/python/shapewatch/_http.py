@@ -29,6 +29,7 @@ _CLIENTS = {
     "httpx2": ["Client", "AsyncClient"],
 }
 MAX_PARSED_REQUEST = 64 << 10
+_ENDING_HEADERS = ("sunset", "deprecation")
 
 # requests sends each redirect through `send` again, and a client and its class may both be hooked.
 _recording: ContextVar[bool] = ContextVar("shapewatch_recording", default=False)
@@ -107,7 +108,10 @@ class _Hook:
             sender.drop(f"an HTTP response had more than {MAX_LINE_BYTES} bytes")
         # A stream is its caller's to read. Redirects, "not modified" and ranges are no answers.
         elif status >= 400 or (content is not None and 200 <= status < 300 and status != 206):
-            emit(call, response, None, (perf_counter() - started) * 1000)
+            tool, request, labels = call
+            said = {f"{name}_header": response.headers.get(name) for name in _ENDING_HEADERS}
+            labels = {**(labels or {}), **{name: it for name, it in said.items() if it}}
+            emit((tool, request, labels), response, None, (perf_counter() - started) * 1000)
 
     def _describe(self, request: Any) -> Call | None:
         try:

@@ -40,13 +40,18 @@ def is_failure(error: BaseException) -> bool:
 
 
 def emit(
-    call: Call, result: object, error: BaseException | str | None, latency_ms: float | None
+    call: Call,
+    result: object,
+    error: BaseException | str | None,
+    latency_ms: float | None,
+    field: str | None = None,
 ) -> None:
+    """With a `field`, the result is sent whole under that name."""
     settings = _settings.current()
     if not settings.enabled:
         return
     try:
-        line = _line(call, result, error, latency_ms, settings)
+        line = _line(call, result, error, latency_ms, field, settings)
         if len(line) > MAX_LINE_BYTES:
             sender.drop(f"{_named(call)} returned more than {MAX_LINE_BYTES} bytes")
         else:
@@ -62,6 +67,7 @@ def _line(
     result: object,
     error: BaseException | str | None,
     latency_ms: float | None,
+    field: str | None,
     settings: _settings.Settings,
 ) -> bytes:
     tool, request, labels = call
@@ -76,13 +82,14 @@ def _line(
         line["agent"] = settings.agent
     if trace_id := _trace_id():
         line["trace_id"] = trace_id
-    if error is None:
+    value = result
+    if error is not None:
+        # Only the class, since messages quote values.
+        field, value = "error", "failed" if isinstance(error, str) else type(error).__name__
+    elif field is None:
         field, value, status = _encode.unwrap(result)
         if status is not None:
             line["status"] = status
-    else:
-        # Only the class, since messages quote values.
-        field, value = "error", "failed" if isinstance(error, str) else type(error).__name__
     if labels:
         line.update(labels)
     # Last, so that the daemon knows the tool and can walk the response in place.

@@ -18,6 +18,7 @@ PAGES = {
     "/items/42": (200, {"Content-Encoding": "gzip"}, gzip.compress(json.dumps(ITEM).encode())),
     "/moved": (302, {"Location": "/items/42"}, b""),
     "/broken": (200, {}, b'{"cut": \n'),
+    "/old": (200, {"Sunset": "Sat, 31 Dec 2033 23:59:59 GMT", "Deprecation": "@1"}, b"{}"),
     "/cached": (304, {}, b""),
     "/down": (503, {}, b"down"),
 }

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 from agents import RunContextWrapper, function_tool
@@ -90,7 +91,7 @@ def test_mcp_server(server, function):
 
 
 def test_mcp_client(server):
-    tools = MCPServer("inventory")
+    tools = MCPServer("inventory", version="1.4", instructions="Ask by SKU.")
     tools.tool()(lookup)
 
     @tools.tool()
@@ -105,14 +106,56 @@ def test_mcp_client(server):
         async with Client(tools) as client:
             watch_mcp(watch_mcp(client.session), prefix="shop.")
             assert watch_mcp(client, prefix="shop.") is client
+            await client.list_tools()
             assert (await client.call_tool("lookup", {"sku": "A-104"})).structured_content == STOCK
             await client.call_tool("as_text")
             await client.call_tool("blocks")
             assert (await client.call_tool("lookup", {})).is_error
 
     asyncio.run(use())
-    structured, text, several, failed = server.calls()
-    assert (structured["tool"], structured["body"]) == ("shop.lookup", STOCK)
-    assert json.loads(text["text"]) == {"a": 1}
-    assert several["body"] == [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]
+    listing, structured, text, several, failed = server.calls()
+    assert structured["tool"] == "shop.lookup"
+    assert structured["mcp_result"]["structuredContent"] == STOCK
+    assert json.loads(structured["mcp_result"]["content"][0]["text"]) == STOCK
+    assert json.loads(text["mcp_result"]["content"][0]["text"]) == {"a": 1}
+    texts = [{"type": "text", "text": "one"}, {"type": "text", "text": "two"}]
+    assert several["mcp_result"]["content"] == texts
+    declared = listing["mcp_server"]
+    assert (listing["tool"], declared["prefix"]) == ("shop.inventory", "shop.")
+    assert (declared["version"], declared["instructions"]) == ("1.4", "Ask by SKU.")
+    assert [tool["name"] for tool in declared["tools"]] == ["lookup", "as_text", "blocks"]
+    assert "sku" in declared["tools"][0]["inputSchema"]["properties"]
     assert failed["error"] == "failed" and failed["request_kind"] != structured["request_kind"]
+
+
+def test_mcp_tasks_and_pages(server):
+    done = {"content": [{"type": "text", "text": "ready"}]}
+    call, poll = {"name": "build", "arguments": {}}, {"taskId": "t"}
+    script = [
+        ("tools/call", call, {"resultType": "task", "taskId": "t", "status": "working"}),
+        ("tasks/get", poll, {"taskId": "t", "status": "working"}),
+        *2 * [("tasks/get", poll, {"taskId": "t", "status": "completed", "result": done})],
+        ("tools/call", call, {"task": {"taskId": "t", "status": "working"}}),
+        ("tasks/get", poll, {"taskId": "t", "status": "completed"}),
+        ("tasks/result", poll, done),
+        ("tools/call", call, {"task": {"taskId": "t", "status": "working"}}),
+        ("tasks/get", poll, {"taskId": "t", "status": "failed"}),
+        ("tools/list", {"cursor": "unknown"}, {"tools": [{"name": "z"}]}),
+        ("tools/list", {}, {"tools": [{"name": "a"}], "nextCursor": ""}),
+        ("tools/list", {"cursor": ""}, {"tools": [{"name": "b"}]}),
+    ]
+
+    async def send_request(request):
+        return request.reply
+
+    async def use():
+        session = watch_mcp(SimpleNamespace(send_request=send_request), prefix="ci.")
+        for method, params, reply in script:
+            request = SimpleNamespace(method=method, params=SimpleNamespace(**params), reply=reply)
+            await session.send_request(request)
+
+    asyncio.run(use())
+    polled, fetched, failed, listing = server.calls()
+    assert polled["tool"] == "ci.build" and polled["mcp_result"] == fetched["mcp_result"] == done
+    assert failed["error"] == "failed"
+    assert listing["mcp_server"]["tools"] == [{"name": "a"}, {"name": "b"}]

@@ -128,3 +128,9 @@ def test_watch_reads_response_objects(server, library):
         (200, json.dumps(ITEM)),
         (503, "down"),
     ]
+
+
+def test_headers_that_announce_an_end_are_carried(server, watched):
+    watched().request("GET", f"{server.url}/old")
+    [call] = server.calls()
+    assert "2033" in call["sunset_header"] and call["deprecation_header"] == "@1"

@@ -48,6 +48,8 @@ export class Tool {
 export class Call {
   /** A fault touched it, so the daemon must learn nothing from it. */
   injected = false;
+  /** What the response's headers announce, as fields of the line. */
+  private notices = "";
   private readonly started = performance.now();
   private readonly traceId = currentTraceId();
 
@@ -60,6 +62,9 @@ export class Call {
   /** Returns what was recorded, or why nothing was. A `Response` is read in the background. */
   returned(result: unknown): Snapshot | Unreadable | Promise<Snapshot | Unreadable> {
     if (isResponse(result)) {
+      for (const name of ["sunset", "deprecation"]) {
+        this.notices += field(`${name}_header`, result.headers.get(name) ?? undefined);
+      }
       const read = snapshotOfResponse(result).then(
         (response) => this.write(response),
         (error) => (error instanceof Unreadable ? this.lost(error) : this.broke(error)),
@@ -71,6 +76,18 @@ export class Call {
       return this.write(snapshot(result));
     } catch (error) {
       return this.lost(error instanceof Unreadable ? error : new Unreadable("no JSON value"));
+    }
+  }
+
+  /** Sends part of an MCP message whole, for the daemon to read. */
+  carry(name: "mcp_result" | "mcp_server", value: object): void {
+    if (!settings().enabled) return;
+    try {
+      const json = stringify(value);
+      if (json.length <= MAX_RESPONSE_BYTES) add(this.line(`"${name}":${json}`));
+      else this.lost(new Unreadable(`more than ${MAX_RESPONSE_BYTES} bytes`));
+    } catch {
+      this.lost(new Unreadable("no JSON value"));
     }
   }
 
@@ -112,6 +129,7 @@ export class Call {
       field("env", given?.env ?? env) +
       field("agent", given?.agent ?? agent) +
       field("trace_id", given?.traceId ?? this.traceId) +
+      this.notices +
       (this.injected ? ',"injected":true' : "") +
       `,${outcome}}\n`
     );

@@ -95,3 +95,9 @@ test("the global fetch can be replaced", async () => {
     [ITEM],
   );
 });
+
+test("headers that announce an end are carried", async () => {
+  await (await watchFetch()(`${server.url}/old`)).json();
+  const [call] = await server.calls();
+  assert.deepEqual([call.sunset_header, call.deprecation_header], ["soon", "@1"]);
+});

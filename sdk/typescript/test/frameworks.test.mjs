@@ -45,21 +45,54 @@ test("an MCP client, and a watched function in its server", async () => {
   });
   await Promise.all([tools.connect(far), client.connect(near)]);
 
+  await client.listTools();
   const found = await client.callTool({ name: "lookup", arguments: { sku: "A-104" } });
   assert.deepEqual(found.structuredContent, ITEM);
   for (const name of ["one", "two", "fails"]) await client.callTool({ name });
   await assert.rejects(client.callTool({ name: "unknown" }));
   await client.close();
 
+  const [{ tool, mcp_server: declared }, ...calls] = await server.calls();
   assert.deepEqual(
-    (await server.calls()).map((it) => [it.tool, it.body ?? it.text ?? it.error]),
+    [tool, declared.prefix, declared.version, declared.tools.map((it) => it.name)],
+    ["shop.inventory", "shop.", "1", ["lookup", "one", "two", "fails"]],
+  );
+  assert.deepEqual(calls[1].mcp_result.structuredContent, ITEM);
+  assert.deepEqual(
+    calls.map((it) => [it.tool, it.body ?? it.mcp_result?.content ?? it.error]),
     [
       ["stock", ITEM],
-      ["shop.lookup", ITEM],
-      ["shop.one", '{"a":1}'],
+      ["shop.lookup", [text("found")]],
+      ["shop.one", [text('{"a":1}')]],
       ["shop.two", [text("a"), text("b")]],
       ["shop.fails", "failed"],
       ["shop.unknown", "ProtocolError"],
     ],
+  );
+});
+
+test("an MCP client's tasks and pages", async () => {
+  const done = { content: [{ type: "text", text: "ready" }] };
+  const [call, poll] = [{ name: "build" }, { taskId: "t" }];
+  const client = watchMcp({ request: async (message) => message.reply }, { prefix: "ci." });
+  for (const [method, params, reply] of [
+    ["tools/call", call, { resultType: "task", taskId: "t", status: "working" }],
+    ["tasks/get", poll, { taskId: "t", status: "working" }],
+    ["tasks/get", poll, { taskId: "t", status: "completed", result: done }],
+    ["tasks/get", poll, { taskId: "t", status: "completed", result: done }],
+    ["tools/call", call, { task: { taskId: "t", status: "working" } }],
+    ["tasks/get", poll, { taskId: "t", status: "completed" }],
+    ["tasks/result", poll, done],
+    ["tools/call", call, { task: { taskId: "t", status: "working" } }],
+    ["tasks/get", poll, { taskId: "t", status: "failed" }],
+    ["tools/list", { cursor: "unknown" }, { tools: [{ name: "z" }] }],
+    ["tools/list", undefined, { tools: [{ name: "a" }], nextCursor: "" }],
+    ["tools/list", { cursor: "" }, { tools: [{ name: "b" }] }],
+  ]) {
+    await client.request({ method, params, reply });
+  }
+  assert.deepEqual(
+    (await server.calls()).map((it) => it.mcp_result ?? it.error ?? it.mcp_server.tools),
+    [done, done, "failed", [{ name: "a" }, { name: "b" }]],
   );
 });

@@ -16,6 +16,7 @@ const PAGES = {
   "/items/42": [200, { ...JSON_TYPE, "content-encoding": "gzip" }, gzipSync(JSON.stringify(ITEM))],
   "/moved": [302, { location: "/items/42" }, ""],
   "/broken": [200, JSON_TYPE, '{"cut": \n'],
+  "/old": [200, { ...JSON_TYPE, sunset: "soon", deprecation: "@1" }, "{}"],
   "/cached": [304, {}, ""],
   "/down": [503, {}, "down"],
   "/search": [200, JSON_TYPE, "{}"],
