@@ -14,10 +14,11 @@ const TOOLS: [&str; 6] = [
 
 /// Calls a tool through the daemon's proxy, once for each of its later results.
 async fn call_through(proxy: &str, site: &Site, tool: &str) {
+    let client = client();
     for known in list(&site.later["results"][tool]) {
         let params = json!({"name": tool, "arguments": {"n": known["n"]}});
         let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
-        let reply = client().post(proxy).json(&call).send().await.unwrap();
+        let reply = client.post(proxy).json(&call).send().await.unwrap();
         reply.bytes().await.unwrap();
     }
 }
