@@ -15,7 +15,7 @@ use super::Call;
 use crate::ingest::statement::Declared;
 use crate::wire::mcp::ToolMessage;
 
-/// Cancelled calls are never answered, and abandoned tasks never fetched.
+/// Some calls are never answered, and abandoned tasks never fetched.
 const MOST_WAITING: usize = 4096;
 const MOST_SERVERS: usize = 64;
 const LONGEST_ID: usize = 1024;
@@ -155,6 +155,14 @@ impl Conversation {
             Some(self.answered(asked, reply.result))
         });
         heard.unwrap_or(Heard::Nothing)
+    }
+
+    /// Reads a client's `notifications/cancelled`. It gave up on that request, which has failed.
+    pub(super) fn give_up(&self, session: &str, notice: &[u8]) -> Heard<'static> {
+        let notice: Value = serde_json::from_slice(notice).unwrap_or_default();
+        let key = (session.to_owned(), notice["params"]["requestId"].clone());
+        let asked = self.0.lock().requests.take(&key);
+        asked.map_or(Heard::Nothing, |asked| self.answered(asked, None))
     }
 
     /// `result` is `None` for an error.

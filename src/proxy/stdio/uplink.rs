@@ -72,6 +72,11 @@ impl Uplink {
         self.conversation.expect(Asked { call, at });
     }
 
+    /// Reads the client's notice that it cancelled a request.
+    pub(super) fn give_up(&self, notice: &[u8]) {
+        self.record(self.conversation.give_up("", notice));
+    }
+
     /// Reads one of the server's messages.
     pub(super) fn overhear(&self, message: &[u8]) {
         self.record(self.conversation.overhear("", message));

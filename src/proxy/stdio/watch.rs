@@ -15,8 +15,16 @@ pub(super) fn run(mut pipes: Pipes, uplink: &Arc<Uplink>) {
         each_chunk(pipes.input, |chunk| {
             // Noted first, or the reply could overtake the note.
             lines.push(chunk, |line| {
-                if let Some(call) = line.and_then(Call::of_mcp).filter(|call| call.watched) {
+                let Some((line, call)) = line.and_then(|it| Some((it, Call::of_mcp(it)?))) else {
+                    return;
+                };
+                if call.watched {
                     asking.expect(call);
+                } else if call
+                    .rpc()
+                    .is_some_and(|it| it.method == "notifications/cancelled")
+                {
+                    asking.give_up(line);
                 }
             });
             pipes.to_server.write_all(chunk)

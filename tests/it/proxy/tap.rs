@@ -107,3 +107,20 @@ async fn replies_reach_the_daemon_under_their_own_tools_in_any_order() {
             .contains("$.cents")
     );
 }
+
+#[tokio::test]
+async fn a_call_that_its_client_cancels_has_failed() {
+    let home = Folder::new();
+    let daemon = home.serve(&[]).await;
+    let folder = Folder::new().env("SHAPEWATCH_URL", &daemon.url);
+    let call =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "hangs"}});
+    let notice =
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}});
+    let server = ["tap", "--", "sh", "-c", "cat >/dev/null"];
+    folder
+        .run_with_input(&server, format!("{call}\n{notice}\n"))
+        .await
+        .exits(0);
+    assert_eq!(counted(&daemon, "hangs", 1).await["error_rate"], 1.0);
+}
