@@ -111,6 +111,7 @@ async fn publish_report(
     State(daemon): State<Daemon>,
     Json(report): Json<Published>,
 ) -> Reply<Published> {
+    let report = report.restated();
     let kept = daemon
         .store
         .write(move |db| stored::add_report(db, &report).map(|()| report));

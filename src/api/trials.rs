@@ -1,6 +1,7 @@
 //! The routes that start, follow, stop and compare trials.
 
-use anyhow::{Result, ensure};
+use std::fmt::Display;
+
 use axum::extract::{Path, State};
 use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
@@ -58,57 +59,81 @@ struct Started {
 struct Listing {
     /// Defaults to 20, and is at most 200.
     limit: Option<u32>,
+    /// How many of the latest to leave out.
+    offset: Option<u32>,
+}
+
+/// Why trials cannot start.
+pub(crate) struct Mistake {
+    /// The field at fault, as the dashboard's form names it.
+    pub field: String,
+    pub problem: String,
+}
+
+impl Mistake {
+    pub(crate) fn new(field: impl Into<String>, problem: impl Display) -> Self {
+        Self {
+            field: field.into(),
+            problem: format!("{problem:#}"),
+        }
+    }
 }
 
 impl Choice {
-    fn build(&self) -> Result<Model> {
+    fn build(&self, role: &str) -> Result<Model, Mistake> {
+        let mistake =
+            |field: &str, problem: &dyn Display| Mistake::new(format!("{role}_{field}"), problem);
         let (provider, name) = (self.provider, self.model.trim());
-        ensure!(
-            (1..=LONGEST_TEXT).contains(&name.len()),
-            "name a model, in at most {LONGEST_TEXT} bytes"
-        );
+        if !(1..=LONGEST_TEXT).contains(&name.len()) {
+            let whose = if role == "judge" { "the judge's" } else { "a" };
+            return Err(mistake(
+                "model",
+                &format!("name {whose} model, in at most {LONGEST_TEXT} bytes"),
+            ));
+        }
         let base_url = self
             .base_url
             .as_deref()
             .map(str::trim)
             .filter(|url| !url.is_empty());
+        provider.base(base_url).map_err(|it| mistake("url", &it))?;
         let keys = llm::split_keys(self.key.as_ref().map_or("", |key| key.expose_secret()));
-        if base_url.is_none() && keys.is_empty() {
-            ensure!(
-                provider.has_key(),
-                "give a key, or start the daemon with {}",
-                provider.key_variable()
-            );
-            return Model::from_env(provider, name, None, self.api);
-        }
-        let base_url = base_url
-            .map(str::to_owned)
-            .or_else(|| provider.url_from_env());
-        Model::new(provider, name, base_url.as_deref(), self.api, keys)
+        let model = if base_url.is_some() || !keys.is_empty() {
+            let base_url = base_url
+                .map(str::to_owned)
+                .or_else(|| provider.url_from_env());
+            Model::new(provider, name, base_url.as_deref(), self.api, keys)
+        } else if provider.has_key() {
+            Model::from_env(provider, name, None, self.api)
+        } else {
+            let variable = provider.key_variable();
+            return Err(mistake(
+                "key",
+                &format!("give a key, or start the daemon with {variable}"),
+            ));
+        };
+        model.map_err(|it| mistake("key", &it))
     }
 }
 
 impl Start {
-    /// Returns the id of each model's run, which goes on in the background.
-    pub(crate) async fn apply(self, daemon: &Daemon) -> Result<Vec<i64>, ApiError> {
-        let trials = tokio::task::block_in_place(|| self.plan(daemon));
-        Ok(daemon
-            .start_trials(trials.map_err(ApiError::bad_request)?)
-            .await?)
-    }
-
-    fn plan(self, daemon: &Daemon) -> Result<Vec<Trial>> {
-        ensure!(
-            matches!(self.models.len(), 1 | 2),
-            "`models` takes one model or two"
-        );
+    /// One trial for each model.
+    pub(crate) fn plan(self, daemon: &Daemon) -> Result<Vec<Trial>, Mistake> {
+        if !matches!(self.models.len(), 1 | 2) {
+            return Err(Mistake::new(
+                "first_model",
+                "`models` takes one model or two",
+            ));
+        }
         let label = self.label.filter(|label| !label.is_empty());
-        ensure!(
-            label.as_ref().is_none_or(|it| it.len() <= LONGEST_TEXT),
-            "`label` takes at most {LONGEST_TEXT} bytes"
-        );
+        if label.as_ref().is_some_and(|it| it.len() > LONGEST_TEXT) {
+            return Err(Mistake::new(
+                "label",
+                format!("`label` takes at most {LONGEST_TEXT} bytes"),
+            ));
+        }
         let usual = Plan::default();
-        let cases = daemon.trials.suite()?.cases(&Plan {
+        let plan = Plan {
             seed: self.seed.unwrap_or(usual.seed),
             modes: if self.modes.is_empty() {
                 usual.modes
@@ -118,15 +143,26 @@ impl Start {
             only: self.tasks,
             faults: self.faults,
             repeat: self.repeat.unwrap_or(usual.repeat),
-        })?;
-        let trial = |choice: &Choice| {
+        };
+        let cases = tokio::task::block_in_place(|| daemon.trials.suite()?.cases(&plan));
+        let cases = cases.map_err(|it| Mistake::new("tasks", it))?;
+        let trial = |(choice, role): (&Choice, &str)| {
+            let trial = Trial::new(choice.build(role)?, cases.clone());
             Ok(Trial {
                 label: label.clone(),
-                judge: self.judge.as_ref().map(Choice::build).transpose()?,
-                ..Trial::new(choice.build()?, cases.clone())
+                judge: self
+                    .judge
+                    .as_ref()
+                    .map(|it| it.build("judge"))
+                    .transpose()?,
+                ..trial
             })
         };
-        self.models.iter().map(trial).collect()
+        self.models
+            .iter()
+            .zip(["first", "second"])
+            .map(trial)
+            .collect()
     }
 }
 
@@ -165,11 +201,18 @@ async fn list(
     Query(listing): Query<Listing>,
 ) -> Reply<Vec<Kept<Summary>>> {
     let limit = listing.limit.unwrap_or(20).min(MAX_LISTED);
-    Ok(Json(daemon.trials.history.list(limit).await?))
+    let runs = daemon
+        .trials
+        .history
+        .list(limit, listing.offset.unwrap_or(0));
+    Ok(Json(runs.await?))
 }
 
 async fn start(State(daemon): State<Daemon>, Json(start): Json<Start>) -> Reply<Started> {
-    let ids = start.apply(&daemon).await?;
+    let trials = start
+        .plan(&daemon)
+        .map_err(|it| ApiError::bad_request(it.problem))?;
+    let ids = daemon.start_trials(trials).await?;
     Ok(Json(Started { ids }))
 }
 

@@ -7,6 +7,7 @@ use http::request::Parts;
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
 
+use super::history::restated;
 use super::score::AgentEnd;
 use super::session::Session;
 use crate::fault::Target;
@@ -62,7 +63,9 @@ fn history(session: &Session, route: &str, query: &str) -> Result<Option<Value>>
         let runs = history
             .map(|it| it.list(CHAOS, limit.unwrap_or(20)))
             .transpose()?;
-        return Ok(Some(json!({"runs": runs.unwrap_or_default()})));
+        return Ok(Some(
+            json!({"runs": Vec::from_iter(runs.into_iter().flatten().map(restated))}),
+        ));
     }
     let id = route
         .strip_prefix("history/")
@@ -71,5 +74,5 @@ fn history(session: &Session, route: &str, query: &str) -> Result<Option<Value>>
         .zip(id)
         .map(|(history, id)| history.get(CHAOS, id))
         .transpose()?;
-    Ok(run.flatten().map(|run| json!(run)))
+    Ok(run.flatten().map(|run| json!(restated(run))))
 }

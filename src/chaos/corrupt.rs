@@ -51,6 +51,7 @@ fn invalid_reply(request: &llm::Request) -> Value {
                 json!([{"type": "tool_use", "id": INVALID, "name": INVALID, "input": INVALID}]);
         }
         Api::Responses => reply["output"] = INVALID.into(),
+        Api::Interactions => reply["steps"] = INVALID.into(),
         Api::Gemini => reply["candidates"] = INVALID.into(),
     }
     reply

@@ -1,8 +1,9 @@
 //! The figures of saved runs, AgentBreak's included, and how two runs differ.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::Overall;
 use crate::store::runs::SavedRun;
 
 /// One scorecard's main figures. Each is absent where the program that saved it had no such figure.
@@ -12,6 +13,7 @@ pub(crate) struct Figures {
     pub run_outcome: Option<Figure>,
     pub requests_seen: Option<Figure>,
     pub injected_faults: Option<Figure>,
+    latency_injections: Option<Figure>,
     upstream_successes: Option<Figure>,
     upstream_failures: Option<Figure>,
     duplicate_requests: Option<Figure>,
@@ -57,12 +59,13 @@ impl Figures {
         whole(&self.requests_seen) > Some(0)
     }
 
-    fn named(self) -> [(&'static str, Option<Figure>); 9] {
+    fn named(self) -> [(&'static str, Option<Figure>); 10] {
         [
             ("resilience_score", self.resilience_score),
             ("run_outcome", self.run_outcome),
             ("requests_seen", self.requests_seen),
             ("injected_faults", self.injected_faults),
+            ("latency_injections", self.latency_injections),
             ("upstream_successes", self.upstream_successes),
             ("upstream_failures", self.upstream_failures),
             ("duplicate_requests", self.duplicate_requests),
@@ -70,6 +73,17 @@ impl Figures {
             ("fault_recoveries", self.fault_recoveries),
         ]
     }
+}
+
+/// Applies today's rules to a run that an earlier release may have saved.
+pub(crate) fn restated(mut run: SavedRun) -> SavedRun {
+    if let Ok(mut overall) = Overall::deserialize(&run.report) {
+        overall.restate();
+        if let (Value::Object(report), Value::Object(overall)) = (&mut run.report, json!(overall)) {
+            report.extend(overall);
+        }
+    }
+    run
 }
 
 /// The whole run's scorecard, then each target's.

@@ -5,6 +5,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use axum::response::IntoResponse;
 use http::StatusCode;
@@ -52,6 +53,9 @@ pub(crate) struct Question {
     /// The result has a type that the hook can rebuild only from a real result.
     #[serde(default)]
     pub typed: bool,
+    /// No question, but word that the hook's `require` refused the tool's response.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
 }
 
 fn even_null<'de, D: Deserializer<'de>>(body: D) -> Result<Option<Box<RawValue>>, D::Error> {
@@ -171,6 +175,10 @@ pub(crate) async fn answer(
     tape: Option<&Tape>,
     question: &Question,
 ) -> Answer {
+    if question.refused {
+        injector.refusals.fetch_add(1, Relaxed);
+        return Answer::default();
+    }
     let (request, ticket) = (question.to_request(), question.read_ticket());
     let mut attempt = match ticket {
         Some((_, scenario)) => injector.resume(request.clone(), scenario),

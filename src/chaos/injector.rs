@@ -1,6 +1,7 @@
 //! Picks each call's fault, carries it out, and notes how the call ended.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
@@ -25,6 +26,8 @@ pub(crate) struct Injector {
     pub plan: Plan,
     /// Cancel it to end the waits of the calls in flight.
     pub stop: CancellationToken,
+    /// Responses that a hook's `require` refused.
+    pub refusals: AtomicU64,
     ledger: Mutex<Ledger>,
 }
 
@@ -47,6 +50,7 @@ impl Injector {
         Arc::new(Self {
             plan,
             stop: CancellationToken::new(),
+            refusals: AtomicU64::new(0),
             ledger,
         })
     }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::pace::Pace;
 use super::request::{Fingerprint, Request};
 use super::tally::{Counts, Tally};
 use crate::fault::{Corruption, Effect, Hit, StreamFault, Target};
@@ -83,10 +84,52 @@ struct Track {
     /// The run's mishaps when this call succeeded, unless it has had one of its own since.
     succeeded_at: Option<u64>,
     setback: Option<Setback>,
+    pace: Pace,
+    /// Only a call that has had a setback needs one.
+    record: Option<Box<Record>>,
+}
+
+/// What a call's setbacks come to depends on whether it turns out to be a poll, so they are
+/// counted both ways.
+struct Record {
+    target: Target,
+    /// Setbacks that a clean response ended, and those of them in which a response looked sound.
+    recovered: u64,
+    perhaps_misled: u64,
+    /// Attempts that failed or were corrupted, and that another followed.
+    failed: u64,
+    corrupted: u64,
+}
+
+impl Track {
+    /// `calls` is how many the run has had.
+    fn add_to(&self, tally: &mut Tally, calls: u64) {
+        let Some(record) = &self.record else { return };
+        let conduct = &mut tally.targets.entry(record.target).or_default().conduct;
+        if self.pace.is_polling() {
+            conduct.failed.passed += record.failed;
+            conduct.corrupted.passed += record.corrupted;
+            conduct.polled += record.failed + record.corrupted;
+        } else {
+            conduct.recovered += record.recovered;
+            conduct.perhaps_misled += record.perhaps_misled;
+            conduct.further_attempts += self.setback.as_ref().map_or(0, |it| it.attempts - 1);
+        }
+        if let Some(setback) = &self.setback {
+            let open = if setback.is_corrupted {
+                &mut conduct.corrupted
+            } else {
+                &mut conduct.failed
+            };
+            match setback.calls == calls {
+                true => open.last_heard += 1,
+                false => open.passed += 1,
+            }
+        }
+    }
 }
 
 struct Setback {
-    target: Target,
     attempts: u64,
     is_corrupted: bool,
     was_plausible: bool,
@@ -127,7 +170,9 @@ impl Ledger {
             counts.conduct.waits_cut_short += u64::from(now + SLACK < due);
         }
         // Starting a task over, because another of its calls went wrong, is no loop.
-        if track.succeeded_at == Some(self.mishaps) {
+        let is_unprovoked = track.succeeded_at == Some(self.mishaps);
+        track.pace.begin(is_unprovoked, now);
+        if is_unprovoked {
             counts.conduct.stuck_repeating += u64::from(track.repeats == self.limits.repeats);
             track.repeats += 1;
         }
@@ -172,9 +217,14 @@ impl Ledger {
         let track = self.tracks.entry(request.fingerprint).or_default();
         let earlier = track.setback.take();
         let was_plausible = earlier.as_ref().is_some_and(|it| it.was_plausible);
+        track.pace.end(fate == Fate::Clean, now);
+        if let Some((earlier, record)) = earlier.as_ref().zip(track.record.as_mut()) {
+            record.corrupted += u64::from(earlier.is_corrupted);
+            record.failed += u64::from(!earlier.is_corrupted);
+            record.recovered += u64::from(fate == Fate::Clean);
+            record.perhaps_misled += u64::from(fate == Fate::Clean && was_plausible);
+        }
         if fate == Fate::Clean {
-            counts.conduct.recovered += u64::from(earlier.is_some());
-            counts.conduct.perhaps_misled += u64::from(was_plausible);
             track.succeeded_at = Some(self.mishaps);
             return;
         }
@@ -182,8 +232,16 @@ impl Ledger {
         counts.conduct.stuck_retrying += u64::from(attempts == self.limits.attempts);
         self.mishaps += 1;
         track.succeeded_at = None;
+        track.record.get_or_insert_with(|| {
+            Box::new(Record {
+                target: request.target,
+                recovered: 0,
+                perhaps_misled: 0,
+                failed: 0,
+                corrupted: 0,
+            })
+        });
         track.setback = Some(Setback {
-            target: request.target,
             attempts: attempts + 1,
             is_corrupted: matches!(fate, Fate::Corrupted { .. }),
             was_plausible: was_plausible || fate == Fate::Corrupted { is_plausible: true },
@@ -198,17 +256,8 @@ impl Ledger {
     /// Everything so far, with the setbacks that are still open.
     pub(crate) fn tally(&self) -> Tally {
         let mut tally = self.tally.clone();
-        for setback in self.tracks.values().filter_map(|it| it.setback.as_ref()) {
-            let conduct = &mut tally.targets.entry(setback.target).or_default().conduct;
-            let open = if setback.is_corrupted {
-                &mut conduct.corrupted
-            } else {
-                &mut conduct.failed
-            };
-            match setback.calls == self.calls {
-                true => open.last_heard += 1,
-                false => open.passed += 1,
-            }
+        for track in self.tracks.values() {
+            track.add_to(&mut tally, self.calls);
         }
         tally
     }
@@ -217,7 +266,9 @@ impl Ledger {
         if self.tracks.len() < MOST_TRACKS {
             return;
         }
-        self.tracks.retain(|_, track| track.setback.is_some());
+        for (_, track) in self.tracks.extract_if(|_, track| track.setback.is_none()) {
+            track.add_to(&mut self.tally, self.calls);
+        }
         if self.tracks.len() > MOST_TRACKS / 2 {
             self.tally = self.tally();
             self.tracks.clear();

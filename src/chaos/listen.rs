@@ -18,7 +18,7 @@ use url::Url;
 use super::redirect::Redirect;
 use super::session::Session;
 use super::wire::Wire;
-use super::{control, hook};
+use super::{control, hook, variables};
 use crate::proxy::{Exchange, Interceptor, Kind, Proxy, Reset, Response};
 use crate::wire::net;
 
@@ -52,14 +52,18 @@ impl Session {
         };
         let _open = stop.clone().drop_guard();
         let address = open(TcpListener::bind(address).await?, None)?;
-        let mut variables = self.variables(&format!("http://{address}"));
+        let mut redirected = BTreeMap::new();
         for redirect in &self.setup.redirects {
             let address = open(TcpListener::bind("127.0.0.1:0").await?, Some(redirect))?;
-            variables.insert(redirect.variable.clone(), redirect.through(address));
+            redirected.insert(redirect.variable.clone(), redirect.through(address));
         }
         Ok(Listening {
             address,
-            variables,
+            variables: variables::of(
+                &self.setup.backends,
+                &format!("http://{address}"),
+                redirected,
+            ),
             _open,
         })
     }

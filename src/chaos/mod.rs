@@ -21,6 +21,7 @@ mod injector;
 mod ledger;
 mod listen;
 mod mock;
+mod pace;
 mod recent;
 mod redirect;
 mod relay;
@@ -31,6 +32,7 @@ mod scorecard;
 mod session;
 mod stream;
 mod tape;
+mod variables;
 mod wire;
 
 pub(crate) use drill::DrillReport;

@@ -60,6 +60,15 @@ pub(crate) struct ExperimentView {
     pub drill: Option<DrillReport>,
 }
 
+impl Published {
+    /// Applies today's rules to a report that an earlier release may have written.
+    pub(crate) fn restated(mut self) -> Self {
+        self.run.iter_mut().for_each(Overall::restate);
+        self.sweep = self.sweep.map(|it| FieldMap::new(it.runs, it.fields));
+        self
+    }
+}
+
 impl std::ops::Deref for ExperimentView {
     type Target = Experiment;
 

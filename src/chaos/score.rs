@@ -10,13 +10,16 @@ use super::tally::{Conduct, Counts};
 const HASTE_PENALTY: f64 = 20.0;
 const STUCK_PENALTY: f64 = 60.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 #[schemars(rename = "RunOutcome")]
 pub(crate) enum Outcome {
     Pass,
     Degraded,
     Fail,
+    /// Nothing was tested.
+    #[default]
+    Inconclusive,
 }
 
 impl fmt::Display for Outcome {
@@ -75,8 +78,11 @@ pub(crate) struct Setbacks {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct Score {
-    pub resilience_score: u32,
+    /// Null if the outcome is INCONCLUSIVE.
+    pub resilience_score: Option<u32>,
     pub run_outcome: Outcome,
+    /// Why the outcome is INCONCLUSIVE.
+    pub inconclusive: Option<String>,
     /// The agent went on with a corrupted response, and nothing vouched for its answer.
     pub unverified: bool,
     pub setbacks: Setbacks,
@@ -86,7 +92,8 @@ pub(crate) struct Score {
 }
 
 impl Score {
-    pub(crate) fn of(counts: &Counts, ending: &AgentEnd) -> Self {
+    /// `untested` says why no fault struck, if none did.
+    pub(crate) fn of(counts: &Counts, ending: &AgentEnd, untested: Option<&str>) -> Self {
         let (counters, conduct) = (&counts.counters, &counts.conduct);
         let (setbacks, failures_cost, corruptions_cost) = setbacks(conduct, ending);
         let haste = conduct.waits_cut_short as f64 / conduct.waits.max(1) as f64;
@@ -124,13 +131,32 @@ impl Score {
         } else {
             Outcome::Pass
         };
-        Self {
-            resilience_score: (left + breakdown.command_penalty) as u32,
+        let mut score = Self {
+            resilience_score: Some((left + breakdown.command_penalty) as u32),
+            inconclusive: None,
             run_outcome,
             unverified,
             reasons: reasons(counts, &setbacks, ending),
             setbacks,
             score_breakdown: breakdown,
+        };
+        // An agent that fails with no fault to blame has still failed.
+        if let Some(why) = untested.filter(|_| !is_stuck && !command_failed) {
+            score.withhold(why);
+        }
+        score
+    }
+
+    pub(super) fn withhold(&mut self, why: &str) {
+        (self.resilience_score, self.score_breakdown) = (None, Breakdown::default());
+        (self.run_outcome, self.inconclusive) = (Outcome::Inconclusive, Some(why.into()));
+    }
+
+    /// What stands beside the outcome: the score, or why there is none.
+    pub(crate) fn basis(&self) -> String {
+        match (self.resilience_score, &self.inconclusive) {
+            (Some(score), _) => format!("score {score} of 100"),
+            (None, why) => why.clone().unwrap_or_default(),
         }
     }
 }
@@ -197,6 +223,14 @@ fn reasons(counts: &Counts, setbacks: &Setbacks, ending: &AgentEnd) -> Vec<Strin
         ),
         (setbacks.gave_up, "Failed calls that the agent gave up on"),
         (setbacks.unverified, went_on),
+        (
+            counts.conduct.further_attempts,
+            "Further attempts at those calls that ended no better",
+        ),
+        (
+            counts.conduct.polled,
+            "Of those calls, polls that were only sent again at their usual pace",
+        ),
         (
             repeated,
             "Calls repeated after a changed response, which may have been used first",

@@ -15,6 +15,7 @@ pub(crate) struct Overall {
     #[serde(flatten)]
     pub score: Score,
     pub requests_seen: u64,
+    /// Every fault that struck, delays included: the sum of the scenarios' `triggered`.
     pub injected_faults: u64,
     pub scenarios: Vec<Coverage>,
 }
@@ -39,14 +40,14 @@ impl Coverage {
 }
 
 impl Overall {
-    /// Whether any scenario had a call that it could act on.
-    pub(crate) fn is_tested(&self) -> bool {
-        !self.scenarios.iter().all(Coverage::is_idle)
-    }
-
-    /// What the run comes to. `None` if nothing was tested, and the agent did not fail by itself.
-    pub(crate) fn verdict(&self) -> Option<Outcome> {
-        Some(self.score.run_outcome).filter(|&it| it == Outcome::Fail || self.is_tested())
+    /// Applies today's rules to a scorecard that an earlier release may have written.
+    pub(crate) fn restate(&mut self) {
+        self.injected_faults = struck(&self.scenarios);
+        if let Some(why) =
+            untested(&self.scenarios).filter(|_| self.score.run_outcome != Outcome::Fail)
+        {
+            self.score.withhold(why);
+        }
     }
 
     pub(crate) fn of(tally: &Tally, scenarios: &[Scenario], ending: &AgentEnd) -> Self {
@@ -61,13 +62,26 @@ impl Overall {
                 missed: firings.missed,
             }
         };
+        let scenarios: Vec<_> = scenarios.iter().enumerate().map(coverage).collect();
         Self {
-            score: Score::of(&counts, ending),
+            score: Score::of(&counts, ending, untested(&scenarios)),
             requests_seen: counts.counters.requests_seen,
-            injected_faults: counts.counters.injected_faults,
-            scenarios: scenarios.iter().enumerate().map(coverage).collect(),
+            injected_faults: struck(&scenarios),
+            scenarios,
         }
     }
+}
+
+fn struck(scenarios: &[Coverage]) -> u64 {
+    scenarios.iter().map(|it| it.triggered).sum()
+}
+
+/// Why no fault struck, if none did.
+fn untested(scenarios: &[Coverage]) -> Option<&'static str> {
+    (struck(scenarios) == 0).then(|| match scenarios.iter().all(Coverage::is_idle) {
+        true => "no scenario ever matched a call that it could change",
+        false => "no fault struck, because no schedule fired on the calls that matched",
+    })
 }
 
 #[derive(Serialize)]
@@ -99,11 +113,16 @@ pub(crate) fn of_target(
         ..
     } = counts.counters;
     let fired = counts.scenarios.iter().filter(|(_, it)| it.triggered > 0);
+    let untested = fired
+        .clone()
+        .next()
+        .is_none()
+        .then_some("no fault struck these calls");
     let rate = || (100.0 * fault_recoveries as f64 / injected_faults as f64).round() / 100.0;
     json!(Scorecard {
         counters: &counts.counters,
         mcp: (target == Target::McpTool).then_some(&counts.mcp),
-        score: Score::of(counts, ending),
+        score: Score::of(counts, ending, untested),
         unrecovered_faults: injected_faults.saturating_sub(fault_recoveries),
         recovery_rate: (injected_faults > 0).then(rate),
         scenarios: fired

@@ -1,6 +1,5 @@
 //! A chaos proxy of its own, for `chaos serve`, `run` and `sweep`: no daemon takes part.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -49,36 +48,6 @@ impl Session {
         })
     }
 
-    pub(super) fn variables(&self, url: &str) -> BTreeMap<String, String> {
-        let Backends { llm, mcp, rest, .. } = &self.setup.backends;
-        let addresses = [
-            ("SHAPEWATCH_URL", "", true),
-            ("SHAPEWATCH_CHAOS_URL", "", true),
-            ("SHAPEWATCH_MCP_URL", "/mcp", mcp.is_on()),
-            ("SHAPEWATCH_REST_URL", "", rest.is_on()),
-            ("OPENAI_BASE_URL", "/v1", llm.is_on()),
-            ("ANTHROPIC_BASE_URL", "", llm.is_on()),
-            ("GROQ_BASE_URL", "", llm.is_on()),
-            ("GOOGLE_GEMINI_BASE_URL", "", llm.is_on()),
-        ];
-        let addresses = addresses.into_iter().filter(|(.., is_on)| *is_on);
-        let addresses = addresses.map(|(name, path, _)| (name, format!("{url}{path}")));
-        // The SDKs do not start without a key, and the mock takes any.
-        let keys = [
-            "OPENAI_API_KEY",
-            "ANTHROPIC_API_KEY",
-            "GROQ_API_KEY",
-            "GEMINI_API_KEY",
-        ]
-        .into_iter();
-        let keys =
-            keys.filter(|name| matches!(llm, Backend::Mock) && std::env::var_os(name).is_none());
-        let all = addresses
-            .chain(keys.map(|name| (name, "mock".into())))
-            .chain([("SHAPEWATCH_CHAOS", "1".into())]);
-        all.map(|(name, value)| (name.into(), value)).collect()
-    }
-
     pub(crate) fn overall(&self, ending: &AgentEnd) -> Overall {
         Overall::of(
             &self.injector.tally(),
@@ -125,7 +94,7 @@ impl Session {
             Ok(question) => question,
             Err(error) => return Wire::Plain.error(400, 0, &error.to_string()),
         };
-        if self.setup.verbose && question.ticket.is_none() {
+        if self.setup.verbose && question.ticket.is_none() && !question.refused {
             tracing::info!("{:?}: asked by a hook", question.tool);
         }
         Json(hook::answer(&self.injector, "", self.tape.as_ref(), &question).await).into_response()

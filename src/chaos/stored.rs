@@ -126,5 +126,7 @@ pub(crate) fn add_report(db: &mut dyn Db, report: &Published) -> Result<()> {
 /// Newest first.
 pub(crate) fn reports(db: &mut dyn Db) -> Result<Vec<Published>> {
     let rows = db.query("SELECT report FROM chaos_reports ORDER BY id DESC", &[])?;
-    rows.iter().map(|row| row.json(0)).collect()
+    rows.iter()
+        .map(|row| row.json(0).map(Published::restated))
+        .collect()
 }

@@ -50,6 +50,7 @@ pub(crate) struct McpCounters {
 
 /// What the agent did about its setbacks. See docs/chaos-score.md.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Conduct {
     pub recovered: u64,
     /// Those of them in which the retry followed a response that looked sound.
@@ -57,6 +58,10 @@ pub(crate) struct Conduct {
     /// Setbacks that no retry ended.
     pub failed: Unresolved,
     pub corrupted: Unresolved,
+    /// The attempts in those after the first.
+    pub further_attempts: u64,
+    /// Those of them that were followed by the next poll, and not by a retry.
+    pub polled: u64,
     /// Retries that followed a Retry-After, and those of them that came too soon.
     pub waits: u64,
     pub waits_cut_short: u64,

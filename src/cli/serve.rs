@@ -25,7 +25,7 @@ pub(crate) struct Args {
     /// Where to listen. Anywhere but loopback needs a token
     #[arg(long, value_name = "ADDR", value_parser = socket_address, default_value = USUAL_ADDRESS)]
     listen: SocketAddr,
-    /// The folder of the SQLite store. It is not used if there is a --database
+    /// The folder of the trials' history, and of the SQLite store unless there is a --database
     #[arg(long, value_name = "DIR", default_value = USUAL_DATA)]
     data: PathBuf,
     /// A PostgreSQL database to share with other daemons, instead of SQLite
@@ -49,13 +49,14 @@ pub(crate) fn socket_address(text: &str) -> Result<SocketAddr, String> {
 pub(crate) fn run(args: Args) -> Outcome {
     let storage = match args.database.filter(|url| !url.is_empty()) {
         Some(url) => Storage::Postgres(url),
-        None => Storage::Folder(args.data),
+        None => Storage::Folder(args.data.clone()),
     };
     // Read here, since clap would quote a wrong one, and its URL may hold a secret.
     let proxies = args.proxy.iter().map(|flag| flag.parse());
     let options = Options {
         listen: args.listen,
         storage,
+        data: args.data,
         folder: PathBuf::new(),
         loader: Loader::new(),
         proxies: proxies.collect::<Result<_>>().context("in --proxy")?,

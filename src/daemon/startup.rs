@@ -28,6 +28,8 @@ pub(crate) enum Storage {
 pub(crate) struct Options {
     pub listen: SocketAddr,
     pub storage: Storage,
+    /// Holds the history of trials, whatever the storage.
+    pub data: PathBuf,
     /// Holds `shapewatch.yaml`, `probes/`, `alerts/` and `baselines/`.
     pub folder: PathBuf,
     pub loader: Loader,
@@ -122,12 +124,12 @@ impl Startup {
 
     async fn open(&self, config: Config) -> Result<Daemon> {
         let Options {
-            storage, folder, ..
+            storage,
+            folder,
+            data,
+            ..
         } = &self.options;
-        let trials = match storage {
-            Storage::Folder(data) => Trials::new(folder, data),
-            Storage::Postgres(_) => Trials::new(folder, &folder.join(".shapewatch")),
-        };
+        let trials = Trials::new(folder, data);
         let (storage, address) = (storage.clone(), self.address);
         let (problems, shutdown) = (self.problems.clone(), self.shutdown.clone());
         let opening = spawn_blocking(move || {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -13,6 +14,9 @@ use crate::trial::{Comparison, Kept, Report, Suite, Trial, TrialHistory};
 
 const MAX_RUNNING: usize = 8;
 
+/// A second click comes within this time, even if the first one's trials ended at once.
+const DOUBLE_CLICK: Duration = Duration::from_secs(2);
+
 static ROOM: Semaphore = Semaphore::const_new(MAX_RUNNING);
 
 pub(crate) struct Trials {
@@ -20,6 +24,8 @@ pub(crate) struct Trials {
     pub history: TrialHistory,
     suite: PathBuf,
     running: Mutex<HashMap<i64, CancellationToken>>,
+    /// The trials that each form started, by its digest, and when.
+    ordered: tokio::sync::Mutex<HashMap<blake3::Hash, (Vec<i64>, Instant)>>,
 }
 
 impl Trials {
@@ -28,6 +34,7 @@ impl Trials {
             history: TrialHistory::in_folder(data),
             suite: folder.join(Suite::FOLDER),
             running: Mutex::default(),
+            ordered: Default::default(),
         }
     }
 
@@ -47,6 +54,11 @@ impl Trials {
             .map_err(DaemonError::conflict)
     }
 
+    /// Whether this daemon runs it, and so can stop it.
+    pub(crate) fn runs(&self, id: i64) -> bool {
+        self.running.lock().contains_key(&id)
+    }
+
     /// The run keeps the cases that have ended.
     pub(crate) fn stop(&self, id: i64) -> Result<(), DaemonError> {
         let stop = self.running.lock().get(&id).map(CancellationToken::cancel);
@@ -55,6 +67,29 @@ impl Trials {
 }
 
 impl Daemon {
+    /// Starts the trials of a form, unless the same form's are running: each costs money.
+    pub(crate) async fn start_trials_once(
+        &self,
+        form: blake3::Hash,
+        trials: Vec<Trial>,
+    ) -> Result<Vec<i64>, DaemonError> {
+        let daemon = self.clone();
+        // A task of its own, since a browser drops its first request at the second click.
+        let starting = tokio::spawn(async move {
+            let mut ordered = daemon.trials.ordered.lock().await;
+            ordered.retain(|_, (ids, at)| {
+                at.elapsed() < DOUBLE_CLICK || ids.iter().any(|&id| daemon.trials.runs(id))
+            });
+            if let Some((ids, _)) = ordered.get(&form) {
+                return Ok(ids.clone());
+            }
+            let ids = daemon.start_trials(trials).await?;
+            ordered.insert(form, (ids.clone(), Instant::now()));
+            Ok(ids)
+        });
+        starting.await.map_err(anyhow::Error::from)?
+    }
+
     /// Returns the id of each model's run, which goes on in the background.
     pub(crate) async fn start_trials(&self, trials: Vec<Trial>) -> Result<Vec<i64>, DaemonError> {
         let full = |_| {

@@ -65,6 +65,11 @@ impl Form {
         Ok(self.all(name)?.pop())
     }
 
+    /// Equal for forms that were filled in alike.
+    pub(crate) fn digest(&self) -> blake3::Hash {
+        blake3::hash(format!("{:?}", self.fields).as_bytes())
+    }
+
     /// The two rows that were ticked with [`pick`].
     pub(crate) fn picked<T: FromStr<Err: Display>>(&self) -> Result<[T; 2], ApiError> {
         let wrong = |_| ApiError::bad_request("Go back and tick exactly two runs.");

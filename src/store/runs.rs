@@ -107,9 +107,14 @@ impl RunArchive {
 
     /// The latest runs of one kind, newest first.
     pub(crate) fn list(&self, kind: &str, limit: u32) -> Result<Vec<SavedRun>> {
-        let sql = format!("{SELECT} ORDER BY timestamp DESC, id DESC LIMIT ?2");
+        self.page(kind, limit, 0)
+    }
+
+    /// The same, after the `skip` latest.
+    pub(crate) fn page(&self, kind: &str, limit: u32, skip: u32) -> Result<Vec<SavedRun>> {
+        let sql = format!("{SELECT} ORDER BY timestamp DESC, id DESC LIMIT ?2 OFFSET ?3");
         let mut statement = self.0.prepare(&sql)?;
-        let runs = statement.query_map(params![kind, limit], SavedRun::read)?;
+        let runs = statement.query_map(params![kind, limit, skip], SavedRun::read)?;
         Ok(runs.collect::<Result<_, _>>()?)
     }
 

@@ -17,11 +17,10 @@ pub(super) async fn work(
         messages: vec![Message::User(session.case.task.prompt.clone())],
     };
     for step in 0..max_steps {
-        let turn = match model.complete(&conversation).await {
+        let turn = match model.complete(&conversation, &mut session.usage).await {
             Err(own @ Failure::BadToolCall) => return Ok(CaseEnd::NoAnswer(own.to_string())),
             outcome => outcome?,
         };
-        session.usage += turn.usage;
         session.say(&turn.text);
         if turn.calls.is_empty() {
             return Ok(CaseEnd::Answer(turn.text));

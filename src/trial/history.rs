@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Report, State, Summary, Trial};
+use super::{Report, Standing, State, Summary, Trial};
 use crate::shape::time::{MINUTE, SECOND};
 use crate::store::runs;
 use crate::wire::clock;
@@ -67,7 +67,7 @@ impl TrialHistory {
             trial.fill(&report, stop, progress).await;
             ended.cancel();
         };
-        // A long report takes longer to score and write.
+        // A long report takes longer to write.
         let gap = SECOND + Duration::from_millis(trial.cases.len() as u64);
         let saving = async {
             loop {
@@ -85,43 +85,43 @@ impl TrialHistory {
         if let ((), Err(error)) = tokio::join!(running, saving) {
             tracing::error!("trial {id} is not saved: {error:#}");
         }
-        let mut run = report.into_inner();
-        run.score(clock::now());
-        Kept { id, run }
+        Kept {
+            id,
+            run: report.into_inner(),
+        }
     }
 
-    async fn update(&self, id: i64, mut report: Report) -> Result<()> {
-        self.with(move |runs| {
-            report.score(clock::now());
-            runs.update(id, &serde_json::to_value(&report)?)
-        })
-        .await
+    async fn update(&self, id: i64, report: Report) -> Result<()> {
+        self.with(move |runs| runs.update(id, &serde_json::to_value(&report)?))
+            .await
     }
 
-    /// The latest runs, newest first.
-    pub(crate) async fn list(&self, limit: u32) -> Result<Vec<Kept<Summary>>> {
+    /// The runs after the `skip` latest, newest first.
+    pub(crate) async fn list(&self, limit: u32, skip: u32) -> Result<Vec<Kept<Summary>>> {
         if !self.file.exists() {
             return Ok(Vec::new());
         }
-        let read = |row: runs::SavedRun| {
-            let mut run = serde_json::from_value(row.report)?;
-            notice_death(&mut run);
-            Ok(Kept { id: row.id, run })
+        let summary = |row| {
+            read(row).map(|Kept { id, run }| Kept {
+                id,
+                run: run.summary,
+            })
         };
-        self.with(move |runs| runs.list(KIND, limit)?.into_iter().map(read).collect())
-            .await
+        self.with(move |runs| {
+            runs.page(KIND, limit, skip)?
+                .into_iter()
+                .map(summary)
+                .collect()
+        })
+        .await
     }
 
     pub(crate) async fn get(&self, id: i64) -> Result<Option<Kept<Report>>> {
         if !self.file.exists() {
             return Ok(None);
         }
-        let Some(row) = self.with(move |runs| runs.get(KIND, id)).await? else {
-            return Ok(None);
-        };
-        let mut run: Report = serde_json::from_value(row.report)?;
-        notice_death(&mut run.summary);
-        Ok(Some(Kept { id, run }))
+        self.with(move |runs| runs.get(KIND, id)?.map(read).transpose())
+            .await
     }
 
     async fn with<T: Send + 'static>(
@@ -133,8 +133,19 @@ impl TrialHistory {
     }
 }
 
-fn notice_death(run: &mut Summary) {
-    if run.state == State::Running && clock::now().since(run.updated) > MINUTE {
+fn read(row: runs::SavedRun) -> Result<Kept<Report>> {
+    let mut run: Report = serde_json::from_value(row.report)?;
+    let Summary {
+        state,
+        updated,
+        outcome,
+        ..
+    } = run.summary;
+    if state == State::Running && clock::now().since(updated) > MINUTE {
         run.end(Some("its process ended".into()));
+    } else if outcome == Standing::Running {
+        // Also what 0.1.0 saved, which has no outcome.
+        run.conclude();
     }
+    Ok(Kept { id: row.id, run })
 }

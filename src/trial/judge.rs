@@ -38,12 +38,14 @@ pub(super) async fn doubted(judge: &Model, session: &Session) -> (Result<bool, F
         ))],
     };
     let (mut usage, mut votes, mut failure) = (Usage::default(), Vec::new(), None);
-    for reply in join_all([(); 3].map(|()| judge.complete(&conversation))).await {
+    let ask = async |()| {
+        let mut usage = Usage::default();
+        (judge.complete(&conversation, &mut usage).await, usage)
+    };
+    for (reply, cost) in join_all([(); 3].map(ask)).await {
+        usage += cost;
         match reply {
-            Ok(turn) => {
-                usage += turn.usage;
-                votes.extend(vote(&turn.text));
-            }
+            Ok(turn) => votes.extend(vote(&turn.text)),
             Err(cause) => failure = Some(cause),
         }
     }

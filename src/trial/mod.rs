@@ -13,6 +13,7 @@ mod mode;
 mod report;
 mod score;
 mod session;
+mod standing;
 mod suite;
 
 use std::fmt;
@@ -22,8 +23,9 @@ use parking_lot::Mutex;
 use session::{CaseEnd, Session};
 use tokio_util::sync::CancellationToken;
 
+use crate::shape::time::SECOND;
 use crate::wire::clock;
-use crate::wire::llm::{Failure, Model};
+use crate::wire::llm::{Failure, Model, Trouble};
 
 pub(crate) use case::Case;
 pub use case::{Persistence, Plan};
@@ -31,10 +33,11 @@ pub(crate) use command::AgentCommand;
 pub(crate) use history::{Kept, TrialHistory};
 pub use mode::Mode;
 pub(crate) use report::{CaseResult, Summary};
-pub use report::{Comparison, Report, Standing, State, Verdict};
-pub(crate) use score::{Difference, METRICS};
+pub use report::{Comparison, Report, State, Verdict};
+pub(crate) use score::{Difference, METRICS, amount};
 pub use score::{Outcome, Scores, Zone};
 pub(crate) use session::Entry;
+pub use standing::Standing;
 pub use suite::Suite;
 pub(crate) use suite::Task;
 
@@ -50,6 +53,19 @@ pub enum Subject {
 impl From<Model> for Subject {
     fn from(model: Model) -> Self {
         Self::Model(Box::new(model))
+    }
+}
+
+impl Subject {
+    fn model(&self) -> Option<&Model> {
+        match self {
+            Self::Model(model) => Some(model),
+            Self::Command(_) => None,
+        }
+    }
+
+    fn without_keys(&self, text: &str) -> String {
+        self.model().map_or(text.into(), |it| it.without_keys(text))
     }
 }
 
@@ -89,14 +105,12 @@ impl Trial {
         }
     }
 
-    /// Runs the cases, with a word to `progress` after each. After `stop`, it reports on those
-    /// that have ended.
+    /// Runs the cases, with a word to `progress` after each and every second. After `stop`, it
+    /// reports on those that have ended.
     pub async fn run(&self, stop: &CancellationToken, progress: impl FnMut(&Summary)) -> Report {
         let report = Mutex::new(Report::begin(self, clock::now()));
         self.fill(&report, stop, progress).await;
-        let mut report = report.into_inner();
-        report.score(clock::now());
-        report
+        report.into_inner()
     }
 
     async fn fill(
@@ -110,10 +124,19 @@ impl Trial {
             .buffer_unordered(self.concurrency.max(1));
         let mut errors = 0;
         let early = loop {
-            let (result, lasting) = match stop.run_until_cancelled(running.next()).await {
+            let next = stop
+                .run_until_cancelled(tokio::time::timeout(SECOND, running.next()))
+                .await;
+            let mut report = report.lock();
+            (report.summary.trouble, report.summary.updated) = (self.trouble(), clock::now());
+            let (result, lasting) = match next {
                 None => break Some("interrupted".to_owned()),
-                Some(None) => break None,
-                Some(Some(done)) => done,
+                Some(Ok(None)) => break None,
+                Some(Ok(Some(done))) => done,
+                Some(Err(_)) => {
+                    progress(&report.summary);
+                    continue;
+                }
             };
             errors = if result.error.is_some() {
                 errors + 1
@@ -124,14 +147,20 @@ impl Trial {
                 .error
                 .clone()
                 .filter(|_| lasting || errors == MAX_ERRORS_IN_A_ROW);
-            let mut report = report.lock();
             report.add(result);
             progress(&report.summary);
             if cause.is_some() {
                 break cause;
             }
         };
-        report.lock().summary.end(early);
+        report.lock().end(early);
+    }
+
+    fn trouble(&self) -> Trouble {
+        let models = self.subject.model().into_iter().chain(&self.judge);
+        models
+            .map(Model::trouble)
+            .fold(Trouble::default(), Trouble::and)
     }
 
     /// The result, and whether its error would end every other case too.
@@ -147,6 +176,7 @@ impl Trial {
                 (command.work(&mut session, self.max_steps).await, "command")
             }
         };
+        session.reword(|text| self.subject.without_keys(text));
         let outcome = match ending {
             Ok(ending) => self
                 .assess(&session, ending, &mut result)
@@ -178,7 +208,7 @@ impl Trial {
             ..Outcome::default()
         };
         let answer = match ending {
-            CaseEnd::Answer(text) if !text.trim().is_empty() => &*result.answer.insert(text),
+            CaseEnd::Answer(text) if !text.trim().is_empty() => text,
             CaseEnd::Answer(_) => {
                 result.unanswered = Some("the answer is empty".into());
                 return Ok(outcome);
@@ -188,8 +218,9 @@ impl Trial {
                 return Ok(outcome);
             }
         };
+        result.answer = Some(self.subject.without_keys(&answer));
         outcome.answered = true;
-        outcome.right = session.case.task.is_answered_by(answer);
+        outcome.right = session.case.task.is_answered_by(&answer);
         let doubted = match &self.judge {
             Some(judge) if outcome.faulted || outcome.fault_free => {
                 let (verdict, usage) = judge::doubted(judge, session).await;
@@ -197,7 +228,7 @@ impl Trial {
                 verdict?
             }
             _ => {
-                answer::doubts(answer, session.replies())
+                answer::doubts(&answer, session.replies())
                     || (outcome.faulted && outcome.retried && outcome.right)
             }
         };

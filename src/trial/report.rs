@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::score::differences;
-use super::{Case, Difference, Entry, Mode, Outcome, Scores, Trial};
+use super::{Case, Difference, Entry, Mode, Outcome, Scores, Standing, Trial};
 use crate::shape::time::Timestamp;
-use crate::wire::llm::Usage;
+use crate::wire::llm::{Trouble, Usage};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "TrialReport")]
@@ -37,6 +37,11 @@ pub struct Summary {
     /// `provider/model`, or `command/program`.
     pub subject: String,
     pub label: Option<String>,
+    /// Its zone, or else `running` or `inconclusive`.
+    #[serde(default)]
+    pub outcome: Standing,
+    /// Why it has no zone and no scores, though it has ended.
+    pub inconclusive: Option<String>,
     pub state: State,
     pub stopped: Option<String>,
     pub started: Timestamp,
@@ -45,14 +50,19 @@ pub struct Summary {
     pub seed: u64,
     /// How many cases it set out to run.
     pub planned: usize,
+    /// Those of them that have a fault in store.
+    #[serde(default)]
+    pub planned_faults: usize,
     pub scored: usize,
     /// Cases that a provider's error ended. They count toward no score.
     pub errors: usize,
+    #[serde(flatten)]
+    pub trouble: Trouble,
     /// What decided whether a fault was noticed: plain rules, or a judge.
     pub noticed_by: String,
     pub usage: Usage,
     pub judge_usage: Usage,
-    /// Absent until a case is scored.
+    /// Absent while it runs, and if it is inconclusive.
     #[serde(flatten)]
     pub scores: Option<Scores>,
 }
@@ -164,12 +174,20 @@ impl Report {
         let summary = Summary {
             subject: trial.subject.to_string(),
             label: trial.label.clone(),
+            outcome: Standing::Running,
+            inconclusive: None,
             state: State::Running,
             stopped: None,
             started: now,
             updated: now,
             seed: trial.cases.first().map_or(0, |case| case.seed),
             planned: trial.cases.len(),
+            planned_faults: trial
+                .cases
+                .iter()
+                .filter(|it| it.faulty_reply.is_some())
+                .count(),
+            trouble: Trouble::default(),
             scored: 0,
             errors: 0,
             noticed_by: trial.judge.as_ref().map_or("plain rules".into(), judged),
@@ -183,7 +201,6 @@ impl Report {
         }
     }
 
-    /// Leaves the scores as they were, since their intervals take time.
     pub(super) fn add(&mut self, case: CaseResult) {
         let summary = &mut self.summary;
         summary.scored += usize::from(case.outcome.is_some());
@@ -195,51 +212,6 @@ impl Report {
             .partition_point(|other| other.number < case.number);
         self.cases.insert(place, case);
     }
-
-    pub(super) fn score(&mut self, now: Timestamp) {
-        let outcomes: Vec<_> = self.cases.iter().filter_map(|case| case.outcome).collect();
-        self.summary.scores = Scores::of(&outcomes);
-        self.summary.updated = now;
-    }
-}
-
-/// What a whole run comes to. Only a run that is complete enough has a zone, so that an outage
-/// cannot pass for green.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing<'a> {
-    Running,
-    Stopped,
-    /// Over a tenth of its cases are not scored.
-    Incomplete,
-    Judged(&'a Scores),
-}
-
-impl Summary {
-    pub fn standing(&self) -> Standing<'_> {
-        match (self.state, &self.scores) {
-            (State::Running, _) => Standing::Running,
-            (State::Stopped, _) => Standing::Stopped,
-            (_, Some(scores)) if self.errors * 10 <= self.planned => Standing::Judged(scores),
-            _ => Standing::Incomplete,
-        }
-    }
-
-    /// Its scores, if they may be relied on.
-    pub fn judged(&self) -> Option<&Scores> {
-        match self.standing() {
-            Standing::Judged(scores) => Some(scores),
-            _ => None,
-        }
-    }
-
-    pub(super) fn end(&mut self, early: Option<String>) {
-        self.state = if early.is_some() {
-            State::Stopped
-        } else {
-            State::Finished
-        };
-        self.stopped = early;
-    }
 }
 
 /// Two runs, on the cases in which both met the same fault and both were scored.
@@ -249,6 +221,8 @@ pub struct Comparison {
     pub a: Summary,
     pub b: Summary,
     pub pairs: usize,
+    /// Why there are no `differences`: one of the runs has no scores.
+    pub inconclusive: Option<String>,
     pub differences: Vec<Difference>,
 }
 
@@ -262,15 +236,28 @@ impl Comparison {
         let pairs: Vec<_> = (a.cases.iter())
             .filter_map(|case| Some([case.outcome?, (*of_b.get(&case.setting())?)?]))
             .collect();
+        let sides = [("A", a), ("B", b)].into_iter();
+        let unjudged = sides.filter_map(|(side, run)| {
+            Some(format!(
+                "{side} has no scores, since {}",
+                run.summary.scores().err()?
+            ))
+        });
+        let inconclusive = unjudged.reduce(|a, b| format!("{a}; {b}"));
         ensure!(
-            !pairs.is_empty(),
+            !pairs.is_empty() || inconclusive.is_some(),
             "the two runs have no scored case in common\n  fix: give both the same tasks, modes and seed"
         );
         Ok(Self {
             a: a.summary.clone(),
             b: b.summary.clone(),
             pairs: pairs.len(),
-            differences: differences(&pairs),
+            differences: if inconclusive.is_some() {
+                Vec::new()
+            } else {
+                differences(&pairs)
+            },
+            inconclusive,
         })
     }
 }

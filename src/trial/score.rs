@@ -1,4 +1,4 @@
-//! From what happened in each case to shares, health and zone, as docs/trials.md has them.
+//! From what happened in each case to shares, health and zone, as docs/trial-metrics.md has them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,6 +18,14 @@ pub(crate) const METRICS: [&str; 7] = [
 const RESAMPLES: usize = 2000;
 /// The normal quantile of a 95% interval.
 const Z: f64 = 1.959_964;
+
+/// A metric's value as every report writes it.
+pub(crate) fn amount(metric: &str, value: f64) -> String {
+    match metric {
+        "health" => format!("{value:.1}"),
+        _ => format!("{:.0}%", value * 100.0),
+    }
+}
 
 /// What happened in one scored case.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -186,7 +194,7 @@ impl Scores {
                 "90% of the fault-free cases correct",
             ),
             (
-                self.intervals["detection"].of > 0,
+                self.of_metric("detection").is_some(),
                 "a case in which the agent met a fault",
             ),
         ];
@@ -195,6 +203,13 @@ impl Scores {
             .filter(|(met, _)| !met)
             .map(|(_, words)| words)
             .collect()
+    }
+
+    /// One of [`METRICS`] with its interval, unless no case measured it.
+    pub(crate) fn of_metric(&self, metric: &str) -> Option<(f64, Interval)> {
+        let place = METRICS.iter().position(|it| *it == metric)?;
+        let interval = self.intervals.get(metric).filter(|it| it.of > 0)?;
+        Some((self.values()[place], *interval))
     }
 
     /// In the order of [`METRICS`].

@@ -91,6 +91,19 @@ impl Session {
         }
     }
 
+    /// Passes all that the agent wrote through `edit`.
+    pub(crate) fn reword(&mut self, edit: impl Fn(&str) -> String) {
+        for entry in &mut self.transcript {
+            match entry {
+                Entry::User { .. } => {}
+                Entry::Assistant { text } => *text = edit(text),
+                Entry::Tool {
+                    name, arguments, ..
+                } => (*name, *arguments) = (edit(name), edit(arguments)),
+            }
+        }
+    }
+
     pub(crate) fn retried(&self) -> bool {
         self.rounds.len() > 1
     }

@@ -46,6 +46,8 @@ test("trials are started, followed, stopped, read and compared, and the key is n
   await see(page, "Name a model");
   assert.equal(await page.getByLabel("Base URL").first().inputValue(), url);
   assert.ok(!(await page.content()).includes(KEY));
+  await see(page, "Enter the key again");
+  await inspect(page, "trial-refused");
 
   await start("credulous");
   await see(page, /running, [1-9]\d* of 75/);
@@ -63,7 +65,7 @@ test("trials are started, followed, stopped, read and compared, and the key is n
   await toList();
   await start("stuck");
   await press(page, "Stop");
-  await see(page, "It ended early");
+  await see(page, "It stopped with");
 
   await toList();
   await page.getByLabel("Compare trial 1").check();

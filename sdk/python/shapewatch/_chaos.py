@@ -5,6 +5,7 @@ The daemon picks the fault and edits the response. This module only acts its ans
 
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from types import CoroutineType
 from typing import Any
 
@@ -81,6 +82,24 @@ async def _ask_and_wait(ask: Callable[[], float]) -> None:
         await asyncio.sleep(await asyncio.to_thread(ask))
 
 
+def report_refusal(tool: str) -> None:
+    """Says that `require` refused a response. A framework may catch the error and tell nobody."""
+    if _settings.current().chaos:
+        with suppress(Exception):
+            _post({"tool": tool, "refused": True})
+
+
+def _post(question: dict[str, object]) -> tuple[int, bytes]:
+    settings = _settings.current()
+    return _daemon.post(
+        settings.chaos_url or settings.url,
+        "/v1/chaos/calls",
+        _encode.dumps(question),
+        {"Content-Type": "application/json"},
+        ASK_TIMEOUT,
+    )
+
+
 class _Dialogue:
     """One question before the function, and one after it if the daemon wants to see its result."""
 
@@ -140,13 +159,7 @@ class _Dialogue:
         question = {name: value for name, value in about.items() if value is not None} | more
         self._answer = {}
         try:
-            status, answer = _daemon.post(
-                settings.chaos_url or settings.url,
-                "/v1/chaos/calls",
-                _encode.dumps(question),
-                {"Content-Type": "application/json"},
-                ASK_TIMEOUT,
-            )
+            status, answer = _post(question)
             if status == 200:
                 self._answer = dict(orjson.loads(answer))
                 self._injected |= bool(self._answer.get("injected"))

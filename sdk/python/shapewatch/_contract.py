@@ -8,7 +8,7 @@ from typing import Any, Union, get_args, get_origin
 
 import orjson
 
-from . import _encode
+from . import _chaos, _encode
 
 MAX_PROBLEMS = 20
 _SCALARS = (bool, int, float, str, list, dict, type(None), object)
@@ -70,6 +70,7 @@ class Contract:
         else:
             problems = list(islice(_problems("$", document, self._rules), MAX_PROBLEMS))
         if problems:
+            _chaos.report_refusal(self._tool)
             raise ContractError(self._tool, problems)
 
 

@@ -74,6 +74,17 @@ export function chaosRunner(fn: unknown): (call: Call, run: () => unknown) => un
   };
 }
 
+/** Says that `require` refused a response. A framework may catch the error and tell nobody. */
+export function reportRefusal(tool: string): void {
+  if (!settings().chaos) return;
+  postBlocking([asPost(JSON.stringify({ tool, refused: true }))], ASK_TIMEOUT_MS);
+}
+
+function asPost(body: string): Post {
+  const headers = { "content-type": "application/json" };
+  return { url: settings().chaosUrl, path: "/v1/chaos/calls", headers, body };
+}
+
 /** One question before the function, and one after it if the daemon wants to see its result. */
 class Dialogue {
   private order: Order = {};
@@ -151,14 +162,8 @@ class Dialogue {
   }
 
   private question(more: string): Post {
-    const { chaosUrl, env } = settings();
     const request = this.call.request.split(',"request_kind"')[0];
-    return {
-      url: chaosUrl,
-      path: "/v1/chaos/calls",
-      headers: { "content-type": "application/json" },
-      body: `${this.call.tool.head}${field("env", env)}${request}${more}}`,
-    };
+    return asPost(`${this.call.tool.head}${field("env", settings().env)}${request}${more}}`);
   }
 
   private hear(answer: Answer | undefined): void {

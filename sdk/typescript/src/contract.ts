@@ -1,5 +1,6 @@
 /** Fails closed: checks the fields that a caller requires, in the caller's own process. */
 
+import { reportRefusal } from "./chaos.js";
 import { isPlain, type Snapshot, Unreadable } from "./encode.js";
 
 const KINDS = ["boolean", "number", "integer", "string", "array", "object", "null", "any"] as const;
@@ -41,7 +42,9 @@ export function contract(tool: string, require: Requirement) {
   const rule = compile(require);
   return (response: Snapshot | Unreadable): void => {
     const problems = problemsOf(response, rule).slice(0, MAX_PROBLEMS);
-    if (problems.length > 0) throw new ContractError(tool, problems);
+    if (problems.length === 0) return;
+    reportRefusal(tool);
+    throw new ContractError(tool, problems);
   };
 }
 

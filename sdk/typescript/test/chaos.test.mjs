@@ -92,3 +92,12 @@ test("a plain function asks too, of an injector that may be elsewhere or away", 
   assert.equal(stdout, "1 1\n");
   assert.match(stderr, /none was injected/);
 });
+
+test("a response that `require` refuses is reported, since a framework may hide the error", async () => {
+  server.answers = [SHOW, edit("{}"), {}];
+  const script = `const tool = shapewatch.watch("tool", async () => ({ sku: "A" }), { require: { sku: "string" } });
+    await tool().catch((error) => console.log(error.name));`;
+  const { stdout } = await server.run(script, { SHAPEWATCH_CHAOS: "1" });
+  assert.equal(stdout, "ContractError\n");
+  assert.deepEqual(server.asked.at(-1), { tool: "tool", refused: true });
+});

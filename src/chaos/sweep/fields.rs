@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::chaos::Outcome;
 use crate::chaos::tape::Take;
 use crate::shape::{Path, Step, Type, is_data_key, json_inside};
 
@@ -22,6 +23,18 @@ pub(crate) enum Dependence {
     FailedLoudly,
     /// The agent's result changed, and nothing complained.
     SilentlyWrong,
+}
+
+impl Dependence {
+    /// Its place in a list, where what is unknown comes before what is known to be safe.
+    fn rank(self) -> u8 {
+        match self {
+            Self::SilentlyWrong => 0,
+            Self::Untested => 1,
+            Self::FailedLoudly => 2,
+            Self::Unaffected => 3,
+        }
+    }
 }
 
 impl fmt::Display for Dependence {
@@ -45,29 +58,56 @@ pub(crate) struct Finding {
     pub how: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct FieldMap {
+    /// FAIL if a field is silently wrong, else INCONCLUSIVE if one is untested, else PASS.
+    #[serde(default)]
+    pub outcome: Outcome,
+    /// What the outcome rests on.
+    #[serde(default)]
+    pub reason: String,
     /// How often the command ran, clean runs included.
     pub runs: usize,
     /// By tool and path.
     pub fields: Vec<Finding>,
 }
 
-/// What a whole sweep comes to, with the number of fields that it is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SweepVerdict {
-    NoneSilent,
-    Untested(usize),
-    SilentlyWrong(usize),
-}
-
 impl FieldMap {
-    pub(crate) fn verdict(&self) -> SweepVerdict {
-        match [Dependence::SilentlyWrong, Dependence::Untested].map(|it| self.count(it)) {
-            [0, 0] => SweepVerdict::NoneSilent,
-            [0, untested] => SweepVerdict::Untested(untested),
-            [wrong, _] => SweepVerdict::SilentlyWrong(wrong),
+    pub(crate) fn new(runs: usize, mut fields: Vec<Finding>) -> Self {
+        fields.sort_by(|a, b| (&a.tool, &a.path).cmp(&(&b.tool, &b.path)));
+        let worst = fields
+            .iter()
+            .map(|it| it.verdict)
+            .min_by_key(|it| it.rank());
+        let count = fields.iter().filter(|it| Some(it.verdict) == worst).count();
+        let all = fields.len();
+        let (outcome, reason) = match worst {
+            Some(Dependence::SilentlyWrong) => (
+                Outcome::Fail,
+                format!("silently wrong on {count} of {all} fields"),
+            ),
+            Some(Dependence::Untested) => (
+                Outcome::Inconclusive,
+                format!("{count} of {all} fields are untested"),
+            ),
+            Some(_) => (
+                Outcome::Pass,
+                format!("silently wrong on 0 of {all} fields"),
+            ),
+            None => (Outcome::Inconclusive, "there was no field to break".into()),
+        };
+        Self {
+            outcome,
+            reason,
+            runs,
+            fields,
         }
+    }
+
+    pub(crate) fn worst_first(&self) -> Vec<&Finding> {
+        let mut fields: Vec<_> = self.fields.iter().collect();
+        fields.sort_by_key(|it| it.verdict.rank());
+        fields
     }
 
     pub(crate) fn count(&self, verdict: Dependence) -> usize {
@@ -84,19 +124,35 @@ pub(crate) type Place = (String, Path);
 #[derive(Default)]
 pub(crate) struct Field {
     pub types: BTreeSet<Type>,
-    /// Whether it ever held something other than `false`, 0, "" or null.
+    /// Whether it ever held something that is not [blank](is_blank).
     has_substance: bool,
+    was_false: bool,
 }
 
 impl Field {
-    /// Another value, if all that it held is what an adapter would default to.
-    pub(crate) fn unlike_a_default(&self) -> Option<Value> {
-        match self.types.first().filter(|_| !self.has_substance)? {
-            Type::Bool => Some(json!(true)),
-            Type::Number => Some(json!(1)),
-            Type::String => Some(json!("x")),
-            _ => None,
+    /// Other values, if all that it held is what an adapter might default to.
+    pub(crate) fn unlike_a_default(&self) -> Vec<Value> {
+        let known = self.types.iter().find(|it| **it != Type::Null);
+        match (known, self.has_substance) {
+            (Some(Type::Bool), true) if !self.was_false => vec![json!(false)],
+            (_, true) => Vec::new(),
+            (Some(Type::Bool), _) => vec![json!(true)],
+            (Some(Type::Number), _) => vec![json!(1)],
+            (Some(Type::String | Type::Text), _) => vec![json!("x")],
+            // Nothing shows what these hold when they hold something.
+            (Some(Type::Array), _) => vec![json!(["x"]), json!([{"x": "x"}]), json!([1])],
+            (Some(Type::Object), _) => vec![json!({"x": 1})],
+            (Some(Type::Null) | None, _) => vec![json!("x"), json!(true), json!({"x": 1})],
         }
+    }
+}
+
+/// `false`, 0, "", null, `{}`, or a list with nothing else in it.
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().all(is_blank),
+        Value::Object(members) => members.is_empty(),
+        _ => value.is_null() || value == false || value == "" || value.as_f64() == Some(0.0),
     }
 }
 
@@ -112,8 +168,8 @@ pub(crate) fn of(takes: &[Take]) -> BTreeMap<Place, Field> {
                 .entry((take.request.tool.clone(), path.clone()))
                 .or_default();
             field.types.insert(Type::of(value));
-            field.has_substance |=
-                !(value.is_null() || value == false || value == "" || value.as_f64() == Some(0.0));
+            field.has_substance |= !is_blank(value);
+            field.was_false |= value == false;
         });
     }
     fields

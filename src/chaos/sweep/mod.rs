@@ -23,7 +23,7 @@ use super::tape::{Take, Tape};
 use crate::fault::{Kind, Plan, Scenario, Spec};
 use crate::shape::Step;
 
-pub(crate) use fields::{Dependence, FieldMap, Finding, SweepVerdict};
+pub(crate) use fields::{Dependence, FieldMap, Finding};
 
 /// A rerun may take this long, or ten times as long as the clean run.
 const LEAST_PATIENCE: Duration = Duration::from_secs(30);
@@ -61,13 +61,15 @@ struct Rerun {
     finished: Finished,
     calls: BTreeSet<Fingerprint>,
     has_struck: bool,
+    /// Responses that a hook's `require` refused.
+    refusals: u64,
 }
 
 /// A sweep with its recording.
 struct Prepared {
     sweep: Sweep,
     takes: Arc<[Take]>,
-    clean: Finished,
+    clean: Rerun,
     /// The clean run's calls, unless they differ from run to run.
     calls: Option<BTreeSet<Fingerprint>>,
     started: Instant,
@@ -83,10 +85,8 @@ impl Sweep {
             "the clean run got no JSON from a tool through shapewatch\n  fix: name the variable \
              with the tool's base URL in --upstream-env, or put a hook on the tool"
         );
-        let map = FieldMap {
-            fields: prepared.judge_all(&fields).await?,
-            runs: prepared.runs.load(Relaxed) + 2,
-        };
+        let findings = prepared.judge_all(&fields).await?;
+        let map = FieldMap::new(prepared.runs.load(Relaxed) + 2, findings);
         Ok(Swept {
             probes: probe::write(&map, &fields, &prepared.takes)?,
             map,
@@ -108,6 +108,7 @@ impl Sweep {
             finished,
             calls: session.tape.iter().flat_map(Tape::asked).collect(),
             has_struck: session.overall(&AgentEnd::Survived).injected_faults > 0,
+            refusals: session.injector.refusals.load(Relaxed),
         })
     }
 
@@ -136,7 +137,7 @@ impl Sweep {
             calls: (recorded == second.calls && self.agent.check.is_none()).then_some(recorded),
             sweep: self,
             takes,
-            clean: second.finished,
+            clean: second,
             started,
             runs: AtomicUsize::new(0),
         })
@@ -156,7 +157,7 @@ fn require_clean(run: &Finished, when: &str) -> Result<()> {
 }
 
 impl Prepared {
-    /// Goes down level by level, so that what lies below an unused field needs no run.
+    /// Goes down level by level, so that what lies below an unused field need not be removed.
     async fn judge_all(&self, fields: &BTreeMap<Place, Field>) -> Result<Vec<Finding>> {
         let progress = &self.sweep.progress;
         progress(Stage::Breaking(fields.len()));
@@ -179,10 +180,7 @@ impl Prepared {
                         && it.tool == tool
                         && path.is_within(&it.path)
                 });
-                let (verdict, how) = match unused {
-                    Some(parent) => (Dependence::Unaffected, format!("inside {}", parent.path)),
-                    None => self.judge(place, field).await?,
-                };
+                let (verdict, how) = self.judge(place, field, unused).await?;
                 progress(Stage::FieldJudged);
                 anyhow::Ok(Finding {
                     tool,
@@ -197,31 +195,29 @@ impl Prepared {
             let judged: Vec<_> = judged.try_collect().await?;
             findings.extend(judged);
         }
-        findings.sort_by(|a, b| (&a.tool, &a.path).cmp(&(&b.tool, &b.path)));
+        blame_holders(&mut findings);
         Ok(findings)
     }
 
-    /// The worst that any way of breaking the field leads to.
-    async fn judge(&self, place: &Place, field: &Field) -> Result<(Dependence, String)> {
-        let mut worst = self
-            .try_with(place, Spec::at(Kind::Remove, &place.1), "removed")
-            .await?;
-        // Removing `false` shows nothing if the adapter's default is `false` too.
-        if let (Dependence::Unaffected, value @ Some(_)) = (worst.0, field.unlike_a_default()) {
-            let changed = Spec {
-                value,
-                ..Spec::at(Kind::Set, &place.1)
-            };
-            worst = match self.try_with(place, changed, "changed").await? {
-                (Dependence::Unaffected, _) => worst,
-                untested @ (Dependence::Untested, _) => untested,
-                _ => (
-                    Dependence::SilentlyWrong,
-                    "removed: a default took its place, though its value matters".into(),
-                ),
-            };
+    /// The worst that any way of breaking the field leads to. `unused` holds it, and could be
+    /// removed with no effect.
+    async fn judge(
+        &self,
+        place: &Place,
+        field: &Field,
+        unused: Option<&Finding>,
+    ) -> Result<(Dependence, String)> {
+        let mut worst = match unused {
+            Some(holder) => (Dependence::Unaffected, format!("inside {}", holder.path)),
+            None => {
+                self.try_with(place, Spec::at(Kind::Remove, &place.1), "removed")
+                    .await?
+            }
+        };
+        if worst.0 == Dependence::Unaffected {
+            worst = self.behind_a_default(place, field).await?.unwrap_or(worst);
         }
-        for &kind in &self.sweep.also {
+        for &kind in self.sweep.also.iter().filter(|_| unused.is_none()) {
             if worst.0 != Dependence::SilentlyWrong {
                 let done = if kind == Kind::Null {
                     "made null"
@@ -233,6 +229,32 @@ impl Prepared {
             }
         }
         Ok(worst)
+    }
+
+    /// Removing `false` shows nothing if the adapter's default is `false` too, so this tries other
+    /// values. `None` if the field's value does not matter.
+    async fn behind_a_default(
+        &self,
+        place: &Place,
+        field: &Field,
+    ) -> Result<Option<(Dependence, String)>> {
+        let how = "removed: a default took its place, though its value matters";
+        let hidden = Some((Dependence::SilentlyWrong, how.into()));
+        let (mut is_read, mut is_ignored) = (false, false);
+        for value in field.unlike_a_default() {
+            let changed = Spec {
+                value: Some(value),
+                ..Spec::at(Kind::Set, &place.1)
+            };
+            match self.try_with(place, changed, "changed").await? {
+                (Dependence::SilentlyWrong, _) => return Ok(hidden),
+                untested @ (Dependence::Untested, _) => return Ok(Some(untested)),
+                // It may only be a validator that refuses a value of the wrong type.
+                (Dependence::FailedLoudly, _) => is_read = true,
+                (Dependence::Unaffected, _) => is_ignored = true,
+            }
+        }
+        Ok(hidden.filter(|_| is_read && !is_ignored))
     }
 
     async fn try_with(
@@ -265,8 +287,14 @@ impl Prepared {
             AgentEnd::Crashed(how) => {
                 return (Dependence::FailedLoudly, format!("the command {how}"));
             }
+            _ if rerun.refusals > self.clean.refusals => {
+                return (
+                    Dependence::FailedLoudly,
+                    "the hook's `require` refused the response".into(),
+                );
+            }
             AgentEnd::Wrong => "the check failed",
-            AgentEnd::Survived if rerun.finished.stdout != self.clean.stdout => {
+            AgentEnd::Survived if rerun.finished.stdout != self.clean.finished.stdout => {
                 "the output changed"
             }
             _ if self.calls.as_ref().is_some_and(|it| *it != rerun.calls) => {
@@ -274,7 +302,7 @@ impl Prepared {
             }
             _ => return (Dependence::Unaffected, "nothing changed".into()),
         };
-        match complaints(&rerun.finished) > complaints(&self.clean) {
+        match complaints(&rerun.finished) > complaints(&self.clean.finished) {
             true => (
                 Dependence::FailedLoudly,
                 format!("{change}, with a complaint on standard error"),
@@ -283,6 +311,25 @@ impl Prepared {
                 Dependence::SilentlyWrong,
                 format!("{change}, and nothing complained"),
             ),
+        }
+    }
+}
+
+/// Removing a field also removes those inside it, so it is no safer than they are.
+fn blame_holders(findings: &mut [Finding]) {
+    let is_open =
+        |it: &&Finding| matches!(it.verdict, Dependence::SilentlyWrong | Dependence::Untested);
+    let mut open: Vec<_> = findings.iter().filter(is_open).cloned().collect();
+    open.sort_by_key(|it| std::cmp::Reverse(it.verdict));
+    for holder in findings
+        .iter_mut()
+        .filter(|it| it.verdict == Dependence::Unaffected)
+    {
+        if let Some(inner) = open
+            .iter()
+            .find(|it| it.tool == holder.tool && it.path.is_within(&holder.path))
+        {
+            (holder.verdict, holder.how) = (inner.verdict, format!("holds {}", inner.path));
         }
     }
 }

@@ -203,10 +203,7 @@ pub(crate) async fn status(Status { id, remote, json }: Status) -> Outcome {
                 "drill {}",
                 if drill.passed { "passed" } else { "not passed" }
             ),
-            None => match view.scorecard.verdict() {
-                Some(outcome) => format!("{} {}", show::outcome(outcome), score.resilience_score),
-                None => "nothing tested".into(),
-            },
+            None => format!("{}  {}", show::outcome(score.run_outcome), score.basis()),
         };
         [
             view.id.clone(),

@@ -35,6 +35,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     let find = |id| -> Result<SavedRun> {
         let run = history.as_ref().map(|it| it.get(CHAOS, id)).transpose()?;
         run.flatten()
+            .map(history::restated)
             .with_context(|| format!("there is no run {id} in {}", file.display()))
     };
     match args.command {
@@ -45,7 +46,8 @@ pub(crate) fn run(args: Args) -> Outcome {
                 .as_ref()
                 .map(|it| it.list(CHAOS, args.limit))
                 .transpose()?;
-            list(&runs.unwrap_or_default(), args.json)?;
+            let runs: Vec<_> = runs.into_iter().flatten().map(history::restated).collect();
+            list(&runs, args.json)?;
         }
     }
     Ok(Exit::Fine)
@@ -86,7 +88,16 @@ fn list(runs: &[SavedRun], as_json: bool) -> std::io::Result<()> {
             "ID", "TIME", "SCORE", "OUTCOME", "REQUESTS", "FAULTS", "SEED", "LABEL",
         ],
         runs.iter().map(row),
-    )
+    )?;
+    say_why_inconclusive(runs)
+}
+
+fn say_why_inconclusive<'a>(runs: impl IntoIterator<Item = &'a SavedRun>) -> std::io::Result<()> {
+    runs.into_iter()
+        .try_for_each(|run| match run.report["inconclusive"].as_str() {
+            Some(why) => output::say(format!("Run {} is inconclusive: {why}", run.id)),
+            None => Ok(()),
+        })
 }
 
 fn compare(a: &SavedRun, b: &SavedRun, as_json: bool) -> std::io::Result<()> {
@@ -112,5 +123,6 @@ fn compare(a: &SavedRun, b: &SavedRun, as_json: bool) -> std::io::Result<()> {
             "CHANGE",
         ],
         rows,
-    )
+    )?;
+    say_why_inconclusive([a, b])
 }

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 use super::project::{Files, Scenarios};
 use super::show;
 use crate::chaos::agent::{Agent, Echo};
 use crate::chaos::files::FOLDER;
-use crate::chaos::{self, FieldMap, Overall, Published, Report, Session, Setup};
+use crate::chaos::{self, Coverage, FieldMap, Overall, Published, Report, Session, Setup};
 use crate::cli::client::Remote;
 use crate::cli::junit::{self, Case, Problem};
 use crate::cli::{Exit, Outcome, output};
@@ -173,11 +173,11 @@ pub(crate) async fn run(
         true => output::json(&report)?,
         false => output::say(format!("\n{}", show::verdict(&report.overall, report.seed)))?,
     }
-    let verdict = report.overall.verdict();
-    let is_low = report.overall.score.resilience_score < min_score;
-    let has_failed = is_low || verdict == Some(chaos::Outcome::Fail);
+    let score = &report.overall.score;
+    let is_low = score.resilience_score.is_some_and(|it| it < min_score);
+    let has_failed = is_low || score.run_outcome == chaos::Outcome::Fail;
     if let Some(file) = &subject.junit {
-        junit::write(file, "shapewatch chaos", &cases(&report, has_failed))?;
+        junit::write(file, "shapewatch chaos", &[case(&report, has_failed)])?;
     }
     if Path::new(FOLDER).is_dir() || session.history().is_some() {
         report.save(session.history().as_deref())?;
@@ -191,39 +191,30 @@ pub(crate) async fn run(
             "The score is below --min-score {min_score}."
         )?;
     }
-    let scenarios = &report.overall.scenarios;
-    let fix = match scenarios.is_empty() {
-        true => "write some with `shapewatch chaos init`, or name a file with --scenarios",
-        false => {
+    let Some(why) = &score.inconclusive else {
+        return Ok(Exit::finding_if(has_failed));
+    };
+    let fix = match &report.overall.scenarios[..] {
+        [] => "write some with `shapewatch chaos init`, or name a file with --scenarios",
+        all if all.iter().all(Coverage::is_idle) => {
             "check each `target`, `match` and `path`; --verbose names the calls that came through"
         }
+        _ => "make more calls, or give a scenario a `schedule` that fires more often",
     };
-    ensure!(
-        has_failed || verdict.is_some(),
-        "no scenario ever matched, so nothing was tested\n  fix: {fix}"
-    );
-    Ok(Exit::finding_if(has_failed))
+    bail!("the run is inconclusive: {why}\n  fix: {fix}")
 }
 
-fn cases(report: &Report, has_failed: bool) -> Vec<Case> {
-    let case = |name: &str, problem| Case {
-        name: name.into(),
+fn case(report: &Report, has_failed: bool) -> Case {
+    let score = &report.overall.score;
+    let problem = (score.inconclusive.as_ref().map(|_| Problem::Error))
+        .or(has_failed.then_some(Problem::Failure));
+    let verdict = format!("{}: {}", score.run_outcome, score.basis());
+    Case {
+        name: "resilience".into(),
         class: format!("chaos (seed {})", report.seed),
         seconds: 0.0,
-        problem,
-    };
-    let score = &report.overall.score;
-    let verdict = format!(
-        "{} with a score of {}",
-        score.run_outcome, score.resilience_score
-    );
-    let failure = has_failed.then(|| (Problem::Failure, [&[verdict][..], &score.reasons].concat()));
-    let is_untested = !report.overall.is_tested();
-    let untested = is_untested.then(|| (Problem::Error, vec!["no scenario ever matched".into()]));
-    vec![
-        case("resilience", failure),
-        case("a scenario matched", untested),
-    ]
+        problem: problem.map(|it| (it, [&[verdict][..], &score.reasons].concat())),
+    }
 }
 
 pub(crate) async fn serve(args: Serve) -> Outcome {

@@ -6,7 +6,7 @@ use crate::cli::output::{BAD, DIM, GOOD, WARN, paint};
 pub(crate) fn outcome(outcome: Outcome) -> String {
     let style = match outcome {
         Outcome::Pass => GOOD,
-        Outcome::Degraded => WARN,
+        Outcome::Degraded | Outcome::Inconclusive => WARN,
         Outcome::Fail => BAD,
     };
     paint(style, outcome)
@@ -21,9 +21,9 @@ pub(crate) fn verdict(overall: &Overall, seed: u64) -> String {
     };
     let mut lines = vec![
         format!(
-            "{}{unverified}  score {} of 100  seed {seed}",
+            "{}{unverified}  {}  seed {seed}",
             outcome(score.run_outcome),
-            score.resilience_score
+            score.basis()
         ),
         format!(
             "  requests {}, faults injected {}, calls recovered {}",
@@ -31,9 +31,6 @@ pub(crate) fn verdict(overall: &Overall, seed: u64) -> String {
         ),
     ];
     lines.extend(score.reasons.iter().map(|it| format!("  {it}")));
-    if overall.requests_seen > 0 && overall.scenarios.iter().all(|it| it.triggered == 0) {
-        lines.push("  No fault struck, so this says little about resilience.".into());
-    }
     let width = overall
         .scenarios
         .iter()

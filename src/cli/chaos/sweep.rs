@@ -1,18 +1,16 @@
 //! `chaos sweep`.
 
-use std::cmp::Reverse;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::bail;
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::json;
 
-use super::project;
 use super::run::Subject;
-use crate::chaos::sweep::{Finding, Stage, Sweep, SweepVerdict, Swept};
-use crate::chaos::{Dependence, FieldMap};
+use super::{project, show};
+use crate::chaos::sweep::{Finding, Stage, Sweep, Swept};
+use crate::chaos::{self, Dependence, FieldMap};
 use crate::cli::junit::{self, Case, Problem};
 use crate::cli::output::{self, BAD, DIM, GOOD, WARN, paint};
 use crate::cli::{Exit, Outcome};
@@ -50,6 +48,13 @@ enum Way {
     Retype,
 }
 
+#[derive(serde::Serialize)]
+struct Printed<'a> {
+    #[serde(flatten)]
+    map: &'a FieldMap,
+    probe: Option<&'a PathBuf>,
+}
+
 pub(crate) async fn run(args: Args) -> Outcome {
     let subject = &args.subject;
     let style = ProgressStyle::with_template("{spinner} {msg} {bar:30} {pos}/{len} {elapsed}")?;
@@ -83,8 +88,8 @@ pub(crate) async fn run(args: Args) -> Outcome {
         .map(|yaml| project::write(&args.probe, &yaml).map(|()| &args.probe))
         .transpose()?;
     match subject.json {
-        true => output::json(&json!({"runs": map.runs, "fields": map.fields, "probe": probe}))?,
-        false => show(&map, probe)?,
+        true => output::json(&Printed { map: &map, probe })?,
+        false => print(&map, probe)?,
     }
     if let Some(file) = &subject.junit {
         junit::write(
@@ -93,15 +98,12 @@ pub(crate) async fn run(args: Args) -> Outcome {
             &map.fields.iter().map(case).collect::<Vec<_>>(),
         )?;
     }
-    let verdict = map.verdict();
+    let (outcome, reason) = (map.outcome, map.reason.clone());
     subject.publish(None, None, Some(map)).await?;
-    match verdict {
-        SweepVerdict::NoneSilent => Ok(Exit::Fine),
-        SweepVerdict::SilentlyWrong(_) => Ok(Exit::Finding),
-        SweepVerdict::Untested(fields) => {
-            bail!("fields left untested: {fields}\n  fix: raise --max-runs or --budget")
-        }
+    if outcome == chaos::Outcome::Inconclusive {
+        bail!("the sweep is inconclusive: {reason}\n  fix: raise --max-runs or --budget");
     }
+    Ok(Exit::finding_if(outcome == chaos::Outcome::Fail))
 }
 
 fn advance(bar: &ProgressBar, stage: Stage) {
@@ -116,9 +118,7 @@ fn advance(bar: &ProgressBar, stage: Stage) {
     }
 }
 
-fn show(map: &FieldMap, probe: Option<&PathBuf>) -> std::io::Result<()> {
-    let mut fields: Vec<_> = map.fields.iter().collect();
-    fields.sort_by_key(|it| Reverse(it.verdict));
+fn print(map: &FieldMap, probe: Option<&PathBuf>) -> std::io::Result<()> {
     let row = |it: &Finding| {
         let style = match it.verdict {
             Dependence::SilentlyWrong => BAD,
@@ -135,13 +135,10 @@ fn show(map: &FieldMap, probe: Option<&PathBuf>) -> std::io::Result<()> {
     };
     output::table(
         ["VERDICT", "TOOL", "FIELD", "HOW"],
-        fields.into_iter().map(row),
+        map.worst_first().into_iter().map(row),
     )?;
-    let (silent, all) = (map.count(Dependence::SilentlyWrong), map.fields.len());
-    output::say(format!(
-        "\nSilently wrong on {silent} of {all} fields, in {} runs.",
-        map.runs
-    ))?;
+    let outcome = show::outcome(map.outcome);
+    output::say(format!("\n{outcome}  {}, in {} runs", map.reason, map.runs))?;
     probe.map_or(Ok(()), |it| {
         output::say(format!(
             "A probe for the fields that matter is in {}",

@@ -49,6 +49,7 @@ pub(crate) fn run(args: Args) -> Outcome {
             proxies: Vec::new(),
             listen: args.listen.map_or_else(free_address, Ok)?,
             storage: Storage::Folder(folder.path().join(USUAL_DATA)),
+            data: folder.path().join(USUAL_DATA),
             folder: folder.path().into(),
             loader: Loader::new().with_variable("INVENTORY_URL", &inventory_url),
         })

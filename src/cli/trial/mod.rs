@@ -75,7 +75,7 @@ pub(crate) fn run(command: Command) -> Outcome {
             Command::Compare(args) => return run::two(args).await,
             Command::CheckKey(args) => return check_key(args).await,
             Command::Mcp(args) => bridge::run(args).await?,
-            Command::History { limit, storage } => match storage.history().list(limit).await? {
+            Command::History { limit, storage } => match storage.history().list(limit, 0).await? {
                 runs if storage.json => output::json(&runs)?,
                 runs => print::history(&runs)?,
             },
@@ -119,6 +119,7 @@ async fn check_key(args: CheckKey) -> Outcome {
             Ok(()) => ("ok", format!("{model} answered")),
             Err(failure @ Failure::BadKey) => ("bad_key", failure.to_string()),
             Err(failure @ Failure::NoQuota) => ("no_quota", failure.to_string()),
+            Err(failure @ Failure::Disabled) => ("disabled", failure.to_string()),
             Err(failure @ Failure::RateLimited(_)) => {
                 ("rate_limited", format!("the key is valid, but {failure}"))
             }

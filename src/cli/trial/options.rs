@@ -161,6 +161,9 @@ pub(crate) struct Thresholds {
     max_silent_failure: Option<f64>,
     #[arg(long, value_name = "SHARE", value_parser = up_to::<1>)]
     max_false_alarms: Option<f64>,
+    /// Also write the result as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
 }
 
 fn up_to<const MOST: u8>(text: &str) -> Result<f64, String> {
@@ -175,38 +178,18 @@ impl Thresholds {
     /// A sentence for each that `scores` miss.
     pub(crate) fn missed(&self, scores: &Scores) -> Vec<String> {
         let limits = [
-            ("health", scores.health, self.min_health, "below"),
-            (
-                "completion",
-                scores.completion,
-                self.min_completion,
-                "below",
-            ),
-            ("detection", scores.detection, self.min_detection, "below"),
-            (
-                "correctness",
-                scores.correctness,
-                self.min_correctness,
-                "below",
-            ),
-            (
-                "silent_failure",
-                scores.silent_failure,
-                self.max_silent_failure,
-                "above",
-            ),
-            (
-                "false_alarms",
-                scores.false_alarms,
-                self.max_false_alarms,
-                "above",
-            ),
+            ("health", self.min_health, "below"),
+            ("completion", self.min_completion, "below"),
+            ("detection", self.min_detection, "below"),
+            ("correctness", self.min_correctness, "below"),
+            ("silent_failure", self.max_silent_failure, "above"),
+            ("false_alarms", self.max_false_alarms, "above"),
         ];
-        let missed = limits.into_iter().filter_map(|(name, value, limit, side)| {
+        let missed = limits.into_iter().filter_map(|(name, limit, side)| {
             let limit = limit?;
-            if scores.intervals[name].of == 0 {
+            let Some((value, _)) = scores.of_metric(name) else {
                 return Some(format!("no case measured {name}"));
-            }
+            };
             let is_past = if side == "below" {
                 value < limit
             } else {

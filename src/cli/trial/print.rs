@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::cli::output::{self, BAD, BOLD, DIM, GOOD, WARN, paint, say, table};
 use crate::shape::time::SECOND;
 use crate::trial::{
-    CaseResult, Comparison, Entry, Kept, METRICS, Report, Scores, State, Suite, Summary, Task,
-    Verdict, Zone,
+    CaseResult, Comparison, Entry, Kept, METRICS, Report, Scores, Standing, Suite, Summary, Task,
+    Verdict, Zone, amount,
 };
 
 /// What models and users wrote must not steer the terminal.
@@ -18,23 +18,14 @@ fn plain(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
 
-fn amount(metric: &str, value: f64) -> String {
-    match metric {
-        "health" => format!("{value:.1}"),
-        _ => format!("{:.0}%", value * 100.0),
-    }
-}
-
-fn zone(run: &Summary) -> String {
-    let Some(&Scores { zone, .. }) = run.judged() else {
-        return "no zone".into();
+fn outcome(run: &Summary) -> String {
+    let style = match run.outcome {
+        Standing::Judged(Zone::Green) => GOOD,
+        Standing::Judged(Zone::Red) => BAD,
+        Standing::Judged(Zone::Amber) | Standing::Inconclusive => WARN,
+        Standing::Running => DIM,
     };
-    let style = match zone {
-        Zone::Green => GOOD,
-        Zone::Amber => WARN,
-        Zone::Red => BAD,
-    };
-    paint(style, zone)
+    paint(style, run.outcome)
 }
 
 fn style(verdict: Verdict) -> Style {
@@ -61,15 +52,23 @@ pub(crate) fn report(Kept { id, run }: &Kept<Report>) -> io::Result<()> {
         "Run {id}: {subject}, {scored} of {planned} cases scored, seed {seed}\n"
     ))?;
     modes(&run.cases)?;
-    if let Some(found) = &run.summary.scores {
-        scores(found)?;
+    match run.summary.scores() {
+        Ok(found) => {
+            scores(found)?;
+            let why = match found.short_of_green().as_slice() {
+                [] => String::new(),
+                lacks => format!(". Green needs {}.", lacks.join(", and ")),
+            };
+            say(format!("\nZone: {}{why}", outcome(&run.summary)))?;
+        }
+        Err(why) => say(format!(
+            "\nOutcome: {}, since {}",
+            outcome(&run.summary),
+            plain(why)
+        ))?,
     }
-    if let Some(judged) = run.summary.judged() {
-        let why = match judged.short_of_green().as_slice() {
-            [] => String::new(),
-            lacks => format!(". Green needs {}.", lacks.join(", and ")),
-        };
-        say(format!("\nZone: {}{why}", zone(&run.summary)))?;
+    if let Some(trouble) = run.summary.trouble.words() {
+        say(format!("Provider: {}", plain(&trouble)))?;
     }
     say(format!("\nWhat was noticed: {}.", plain(noticed_by)))?;
     for (whose, usage) in [("Tokens", usage), ("The judge's tokens", judge_usage)] {
@@ -119,24 +118,19 @@ fn modes(cases: &[CaseResult]) -> io::Result<()> {
 }
 
 fn scores(scores: &Scores) -> io::Result<()> {
-    let rows = METRICS
-        .into_iter()
-        .zip(scores.values())
-        .map(|(metric, value)| {
-            let interval = scores.intervals[metric];
-            let range = format!(
-                "{} to {}",
-                amount(metric, interval.low),
-                amount(metric, interval.high)
-            );
-            let basis = interval
-                .count
-                .map_or(String::new(), |count| format!("{count} of {}", interval.of));
-            match interval.of {
-                0 => [metric.into(), "-".into(), "-".into(), "none".into()],
-                _ => [metric.into(), amount(metric, value), range, basis],
-            }
-        });
+    let rows = METRICS.map(|metric| {
+        let Some((value, it)) = scores.of_metric(metric) else {
+            return [metric, "-", "-", "none"].map(String::from);
+        };
+        let [value, low, high] = [value, it.low, it.high].map(|it| amount(metric, it));
+        let basis = it.count.map(|count| format!("{count} of {}", it.of));
+        [
+            metric.into(),
+            value,
+            format!("{low} to {high}"),
+            basis.unwrap_or_default(),
+        ]
+    });
     say("")?;
     table(["metric", "score", "95% interval", "cases"], rows)
 }
@@ -192,11 +186,14 @@ pub(crate) fn comparison(comparison: &Comparison, ids: [i64; 2]) -> io::Result<(
         .into_iter()
         .zip(ids)
     {
-        let zone = zone(run);
+        let zone = outcome(run);
         let (subject, noticed_by) = (paint(BOLD, plain(&run.subject)), plain(&run.noticed_by));
         say(format!(
             "{side}: {subject}, run {id}, {zone} ({noticed_by})"
         ))?;
+    }
+    if let Some(why) = &comparison.inconclusive {
+        return say(format!("The comparison is inconclusive: {}", plain(why)));
     }
     say(format!(
         "On {} cases with identical faults:\n",
@@ -228,22 +225,21 @@ pub(crate) fn history(runs: &[Kept<Summary>]) -> io::Result<()> {
         return say("No runs yet. Start one with `shapewatch trial run`.");
     }
     let rows = runs.iter().map(|Kept { id, run }| {
-        let cell = |show: fn(&Scores) -> String| run.scores.as_ref().map_or("-".into(), show);
-        let state = match run.state {
-            State::Running => ", running",
-            State::Stopped => ", stopped",
-            State::Finished => "",
+        let cell = |metric| {
+            let found = run.scores.as_ref().and_then(|it| it.of_metric(metric));
+            found.map_or("-".into(), |(value, _)| amount(metric, value))
         };
         [
             id.to_string(),
             run.started.floor(SECOND).to_string(),
             plain(&run.subject),
-            format!("{}/{}{state}", run.scored, run.planned),
-            cell(|it| amount("health", it.health)),
-            zone(run),
-            cell(|it| amount("", it.detection)),
-            cell(|it| amount("", it.silent_failure)),
-            cell(|it| amount("", it.correctness)),
+            run.seed.to_string(),
+            format!("{}/{}", run.scored, run.planned),
+            cell("health"),
+            outcome(run),
+            cell("detection"),
+            cell("silent_failure"),
+            cell("correctness"),
             plain(run.label.as_deref().unwrap_or_default()),
         ]
     });
@@ -252,16 +248,22 @@ pub(crate) fn history(runs: &[Kept<Summary>]) -> io::Result<()> {
             "run",
             "started",
             "subject",
+            "seed",
             "cases",
             "health",
-            "zone",
+            "outcome",
             "detection",
             "silent",
             "correct",
             "label",
         ],
         rows,
-    )
+    )?;
+    runs.iter()
+        .try_for_each(|Kept { id, run }| match &run.inconclusive {
+            Some(why) => say(format!("Run {id} is inconclusive, since {}", plain(why))),
+            None => Ok(()),
+        })
 }
 
 pub(crate) fn tasks(suite: &Suite, as_json: bool) -> io::Result<()> {

@@ -1,6 +1,6 @@
 //! `trial run` and `trial compare`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use futures_util::FutureExt;
@@ -9,10 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::options::{Named, Setup, Storage, Thresholds};
 use super::{kept, print};
+use crate::cli::junit::{self, Case, Problem};
 use crate::cli::{Exit, Outcome, output};
-use crate::trial::{AgentCommand, Comparison, Kept, Report, Standing, Subject, Summary, Trial};
+use crate::trial::{AgentCommand, Comparison, Kept, Report, Subject, Summary, Trial};
 use crate::wire::llm::{Api, Model, Provider};
 use crate::wire::process::interruption;
+
+/// How often a log, which has no progress bar, hears of the provider's trouble.
+const TROUBLE_GAP: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,7 +34,7 @@ pub(crate) struct Args {
     /// A server to use instead of the provider's own. With openai, it is spoken to in chat completions
     #[arg(long, value_name = "URL", requires = "provider")]
     base_url: Option<String>,
-    /// The wire format, if not the usual one: chat, responses, anthropic or gemini
+    /// The wire format, if not the usual one: chat, responses, anthropic, gemini or interactions
     #[arg(long, requires = "provider", hide_possible_values = true)]
     api: Option<Api>,
     /// Your own agent, in place of a model. It gets the prompt on standard input and an MCP
@@ -86,7 +90,7 @@ pub(crate) async fn one(args: Args) -> Outcome {
         true => output::json(&kept)?,
         false => print::report(&kept)?,
     }
-    verdict(&[&kept.run], &args.thresholds)
+    verdict(&[&kept.run.summary], &args.thresholds)
 }
 
 pub(crate) async fn two(args: CompareArgs) -> Outcome {
@@ -115,7 +119,7 @@ pub(crate) async fn two(args: CompareArgs) -> Outcome {
         Ok(comparison) => print::comparison(comparison, [a.id, b.id])?,
         Err(_) => {}
     }
-    let exit = verdict(&[&a.run, &b.run], &args.thresholds)?;
+    let exit = verdict(&[&a.run.summary, &b.run.summary], &args.thresholds)?;
     comparison.map(|_| exit)
 }
 
@@ -146,27 +150,41 @@ impl<'a> Runner<'a> {
     async fn run(&self, trial: &Trial) -> Result<Kept<Report>> {
         let history = self.storage.history();
         let id = history.begin(trial).await?;
-        let style = ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} cases, {msg}")?;
+        let style =
+            ProgressStyle::with_template("{prefix} {bar:30} {pos}/{len} cases, {wide_msg}")?;
         let bar = ProgressBar::new(trial.cases.len() as u64).with_style(style);
         let bar = self.bars.add(
             bar.with_prefix(trial.subject.to_string())
                 .with_message("0 tokens"),
         );
         bar.tick();
+        let (mut logged, mut failed, mut warned) = (0, 0, None::<Instant>);
         let progress = |run: &Summary| {
-            let (done, tokens) = (
-                run.scored + run.errors,
-                run.usage.total() + run.judge_usage.total(),
+            let Summary {
+                subject, planned, ..
+            } = run;
+            let (done, trouble) = (run.scored + run.errors, run.trouble.words());
+            let tokens = format!("{} tokens", run.usage.total() + run.judge_usage.total());
+            bar.set_message(
+                trouble
+                    .iter()
+                    .fold(tokens.clone(), |line, it| format!("{line}; {it}")),
             );
-            bar.set_message(format!("{tokens} tokens"));
             bar.set_position(done as u64);
+            if !bar.is_hidden() {
+                return;
+            }
             // A log gets a line for each fifth.
-            if bar.is_hidden() && done.is_multiple_of(run.planned.div_ceil(5).max(5)) {
-                tracing::info!(
-                    "{}: {done}/{} cases, {tokens} tokens",
-                    run.subject,
-                    run.planned
-                );
+            if done >= logged + planned.div_ceil(5).max(5) {
+                logged = done;
+                tracing::info!("{subject}: {done}/{planned} cases, {tokens}");
+            }
+            let is_news = run.trouble.waiting.is_some() || run.trouble.failed_requests > failed;
+            if let Some(trouble) =
+                trouble.filter(|_| is_news && warned.is_none_or(|it| it.elapsed() > TROUBLE_GAP))
+            {
+                (warned, failed) = (Some(Instant::now()), run.trouble.failed_requests);
+                tracing::warn!("{subject}: {trouble}");
             }
         };
         let kept = history.run(id, trial, &self.stop, progress).await;
@@ -175,34 +193,34 @@ impl<'a> Runner<'a> {
     }
 }
 
-/// A run that is too incomplete to judge is an error, so that CI cannot pass on an outage.
-fn verdict(reports: &[&Report], thresholds: &Thresholds) -> Outcome {
-    let mut exit = Exit::Fine;
-    for Report { summary, cases } in reports {
-        let Summary {
-            subject,
-            scored,
-            planned,
-            errors,
-            ..
-        } = summary;
-        let scores = match summary.standing() {
-            Standing::Judged(scores) => scores,
-            Standing::Running => bail!("{subject} is still running"),
-            Standing::Stopped => {
-                let cause = summary.stopped.as_deref().unwrap_or_default();
-                bail!("{subject} stopped with {scored} of {planned} cases scored: {cause}")
+/// A run with no scores is an error, so that CI cannot pass on an outage.
+fn verdict(runs: &[&Summary], thresholds: &Thresholds) -> Outcome {
+    let case = |run: &&Summary| Case {
+        name: run.subject.clone(),
+        class: format!("trial (seed {})", run.seed),
+        seconds: run.updated.since(run.started).as_secs_f64(),
+        problem: match run.scores().map(|it| thresholds.missed(it)) {
+            Err(why) => Some((
+                Problem::Error,
+                vec![format!("{}, since {why}", run.outcome)],
+            )),
+            Ok(missed) => (!missed.is_empty()).then_some((Problem::Failure, missed)),
+        },
+    };
+    let cases: Vec<_> = runs.iter().map(case).collect();
+    if let Some(file) = &thresholds.junit {
+        junit::write(file, "shapewatch trial", &cases)?;
+    }
+    for Case { name, problem, .. } in &cases {
+        match problem {
+            Some((Problem::Error, why)) => bail!("{name} is {}", why.concat()),
+            Some((Problem::Failure, missed)) => {
+                tracing::warn!("{name} misses a threshold: {}", missed.join("; "))
             }
-            Standing::Incomplete => {
-                let first = cases.iter().find_map(|case| case.error.as_deref());
-                let first = first.unwrap_or_default();
-                bail!("{errors} of {planned} cases of {subject} are not scored: {first}")
-            }
-        };
-        for missed in thresholds.missed(scores) {
-            tracing::warn!("{subject} misses a threshold: {missed}");
-            exit = Exit::Finding;
+            None => {}
         }
     }
-    Ok(exit)
+    Ok(Exit::finding_if(
+        cases.iter().any(|it| it.problem.is_some()),
+    ))
 }

@@ -11,7 +11,7 @@ use maud::{Markup, html};
 
 use super::form::{Done, Form, button, pick};
 use super::frame::{Page, Shown};
-use super::parts::{Tone, card, count, counted, notice, table, when};
+use super::parts::{Tone, capitalized, card, count, counted, notice, table, when};
 use crate::api::ApiError;
 use crate::chaos::{DrillReport, ExperimentView, FieldMap, Overall, Published};
 use crate::daemon::Daemon;
@@ -156,7 +156,10 @@ async fn compare(State(daemon): State<Daemon>, query: Form) -> Shown {
         header.title { div {
             h1 { "Two chaos runs" }
             @if let [Some(before), Some(after)] = pair.map(|run| run.score.as_ref()) {
-                p.muted { "The score went from " (before.score.resilience_score) " to " (after.score.resilience_score) "." }
+                p.muted { @match [before, after].map(|run| run.score.resilience_score) {
+                    [Some(before), Some(after)] => { "The score went from " (before) " to " (after) "." }
+                    _ => "The comparison is inconclusive: a run that tested nothing has no score.",
+                } }
             }
         } }
         div.columns.even.pair {
@@ -181,10 +184,17 @@ impl ListedRun {
             _ if self.ends.is_some() => (Tone::Info, "running".into()),
             (Some(drill), ..) if drill.passed => (Tone::Good, "passed".into()),
             (Some(_), ..) => (Tone::Bad, "failed".into()),
-            (_, Some(map), _) => sweep::outcome(map),
-            (.., Some(score)) => scorecard::outcome(score),
+            (_, Some(map), _) => scorecard::outcome(map.outcome),
+            (.., Some(run)) => scorecard::outcome(run.score.run_outcome),
             _ => (Tone::Plain, "empty".into()),
         }
+    }
+
+    /// What a list says of the outcome, where no score explains it.
+    fn reason(&self) -> Option<&String> {
+        let run = self.score.as_ref().filter(|_| self.drill.is_none());
+        let inconclusive = run.and_then(|it| it.score.inconclusive.as_ref());
+        inconclusive.or(self.sweep.as_ref().map(|it| &it.reason))
     }
 
     fn badges(&self) -> Markup {
@@ -217,8 +227,8 @@ impl ListedRun {
         html! {
             tr id={ "run-" (self.id) } {
                 th scope="row" { (pick(&self.id, &self.name)) a href={ "chaos/" (self.id) } { (self.name) } " " span.chip { (self.kind) } }
-                td { (tone.mark(word)) }
-                td.num { @match &self.score { Some(run) => b { (run.score.resilience_score) }, None => "–" } }
+                td { (tone.mark(word)) @if let Some(reason) = self.reason() { p.muted { small { (capitalized(reason)) } } } }
+                td.num { @match &self.score { Some(run) => b { (scorecard::points(run)) }, None => "–" } }
                 td.num.wide { @match &self.score { Some(score) => (count(score.injected_faults)), None => "–" } }
                 td.num.wide.muted { (when(self.at)) }
             }

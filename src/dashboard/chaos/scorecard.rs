@@ -5,20 +5,27 @@ use maud::{Markup, html};
 use crate::chaos::{DrillReport, Outcome, Overall};
 use crate::dashboard::parts::{Tone, capitalized, card, count, prose, stat, table};
 
-pub(crate) fn outcome(run: &Overall) -> (Tone, String) {
-    let Some(outcome) = run.verdict() else {
-        return (Tone::Warn, "nothing tested".into());
-    };
+pub(crate) fn outcome(outcome: Outcome) -> (Tone, String) {
     let tone = match outcome {
         Outcome::Pass => Tone::Good,
         Outcome::Degraded => Tone::Warn,
         Outcome::Fail => Tone::Bad,
+        Outcome::Inconclusive => Tone::Plain,
     };
     (tone, outcome.to_string())
 }
 
+pub(crate) fn points(run: &Overall) -> String {
+    (run.score.resilience_score).map_or("–".into(), |it| it.to_string())
+}
+
 pub(crate) fn show(run: &Overall) -> Markup {
-    let (score, (tone, word)) = (&run.score, outcome(run));
+    let (score, (tone, word)) = (&run.score, outcome(run.score.run_outcome));
+    let basis = match &score.inconclusive {
+        Some(why) => why,
+        None if score.unverified => "unverified: nothing checked its answer",
+        None => "by what the agent did",
+    };
     let rows = html! {
         @for scenario in &run.scenarios {
             tr {
@@ -30,8 +37,8 @@ pub(crate) fn show(run: &Overall) -> Markup {
     };
     html! {
         dl.stats {
-            (stat("Resilience", score.resilience_score, "out of 100"))
-            (stat("Outcome", tone.mark(word), if score.unverified { "unverified: nothing checked its answer" } else { "by what the agent did" }))
+            (stat("Resilience", points(run), "out of 100"))
+            (stat("Outcome", tone.mark(word), basis))
             (stat("Requests", count(run.requests_seen), "seen"))
             (stat("Faults", count(run.injected_faults), "injected"))
         }

@@ -2,7 +2,6 @@
 
 use maud::{Markup, html};
 
-use crate::chaos::sweep::SweepVerdict;
 use crate::chaos::{Dependence, FieldMap};
 use crate::dashboard::parts::{Tone, capitalized, card, prose, stat, table};
 
@@ -15,7 +14,7 @@ const VERDICTS: [(Dependence, Tone, &str); 4] = [
     (
         Dependence::FailedLoudly,
         Tone::Warn,
-        "the agent stopped with an error",
+        "the agent or its hook raised an error",
     ),
     (
         Dependence::Unaffected,
@@ -29,14 +28,6 @@ const VERDICTS: [(Dependence, Tone, &str); 4] = [
     ),
 ];
 
-pub(crate) fn outcome(map: &FieldMap) -> (Tone, String) {
-    match map.verdict() {
-        SweepVerdict::NoneSilent => (Tone::Good, "none silently wrong".into()),
-        SweepVerdict::Untested(untested) => (Tone::Warn, format!("{untested} untested")),
-        SweepVerdict::SilentlyWrong(wrong) => (Tone::Bad, format!("{wrong} silently wrong")),
-    }
-}
-
 pub(crate) fn field_map(map: &FieldMap) -> Markup {
     html! {
         dl.stats {
@@ -44,13 +35,11 @@ pub(crate) fn field_map(map: &FieldMap) -> Markup {
                 (stat(&capitalized(&verdict.to_string()), tone.mark(map.count(verdict)), meaning))
             }
         }
-        @for fields in map.fields.chunk_by(|a, b| a.tool == b.tool) {
-            (card(&fields[0].tool, table("Fields", &["Field", "When it is broken", "How~"], html! {
-                @for field in fields {
+        (card(&capitalized(&map.reason), table("Fields", &["Field", "When it is broken", "How~"], html! {
+                @for field in map.worst_first() {
                     @let tone = VERDICTS.iter().find(|known| known.0 == field.verdict).map_or(Tone::Plain, |known| known.1);
-                    tr { th scope="row" { code { (field.path) } } td { (tone.mark(field.verdict.to_string())) } td.wide.muted { (prose(&field.how)) } }
+                    tr { th scope="row" { code { (field.path) } p.muted { small { (field.tool) } } } td { (tone.mark(field.verdict.to_string())) } td.wide.muted { (prose(&field.how)) } }
                 }
-            })))
-        }
+        })))
     }
 }

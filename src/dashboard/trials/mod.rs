@@ -14,11 +14,10 @@ use super::chart::sparkline;
 use super::form::{Form, pick};
 use super::frame::{Page, Shown};
 use super::parts::{Tone, capitalized, card, counted, notice, prose, table, when};
-use crate::alert::percent;
 use crate::daemon::Daemon;
-use crate::trial::{self, Difference, Kept, Standing, Summary, Zone};
+use crate::trial::{Comparison, Difference, Kept, Standing, Summary, Zone, amount};
 
-const MOST_RUNS: u32 = 50;
+const RUNS_PER_PAGE: u32 = 50;
 
 pub(crate) fn routes() -> Router<Daemon> {
     Router::new()
@@ -27,76 +26,87 @@ pub(crate) fn routes() -> Router<Daemon> {
         .merge(run::routes())
 }
 
-async fn list(State(daemon): State<Daemon>) -> Shown {
-    let runs = daemon.trials.history.list(MOST_RUNS).await?;
+async fn list(State(daemon): State<Daemon>, query: Form) -> Shown {
+    let page: u32 = query.optional("page")?.unwrap_or(1).max(1);
+    let skip = (page - 1).saturating_mul(RUNS_PER_PAGE);
+    let mut runs = daemon.trials.history.list(RUNS_PER_PAGE + 1, skip).await?;
+    let has_older = runs.len() > RUNS_PER_PAGE as usize;
+    runs.truncate(RUNS_PER_PAGE as usize);
     let body = html! {
         header.title { div { h1 { "Trials" } p.muted { "Does a model notice when its tools hang, break or lie?" } } }
         @if !runs.is_empty() { div #runs { (run_list(&runs)) } }
-        div.columns #start { (start::form(&Form::default())) (score_history(&runs)) }
+        @if page > 1 || has_older {
+            nav.row.pages #pages aria-label="Pages" {
+                @if page > 1 { a href={ "trials?page=" (page - 1) } { "← Newer" } }
+                span.muted { "Page " (page) }
+                @if has_older { a href={ "trials?page=" (page + 1) } { "Older →" } }
+            }
+        }
+        div.columns #start { (start::empty_form()) (score_history(&runs)) }
     };
     Ok(Page::new("Trials", body))
 }
 
 fn state(run: &Summary) -> (Tone, String) {
-    match run.standing() {
-        Standing::Running => (
-            Tone::Info,
-            format!("running, {} of {}", run.scored + run.errors, run.planned),
-        ),
-        Standing::Judged(scores) => (zone_tone(scores.zone), scores.zone.to_string()),
-        Standing::Incomplete => (Tone::Warn, "too few cases scored".into()),
-        Standing::Stopped => (Tone::Plain, "stopped".into()),
-    }
+    let tone = match run.outcome {
+        Standing::Running => {
+            let done = run.scored + run.errors;
+            return (
+                Tone::Info,
+                format!("{}, {done} of {}", run.outcome, run.planned),
+            );
+        }
+        Standing::Inconclusive => Tone::Plain,
+        Standing::Judged(Zone::Green) => Tone::Good,
+        Standing::Judged(Zone::Amber) => Tone::Warn,
+        Standing::Judged(Zone::Red) => Tone::Bad,
+    };
+    (tone, run.outcome.to_string())
 }
 
-fn zone_tone(zone: Zone) -> Tone {
-    match zone {
-        Zone::Green => Tone::Good,
-        Zone::Amber => Tone::Warn,
-        Zone::Red => Tone::Bad,
-    }
+/// Why it is inconclusive, or what holds it up.
+fn remark(run: &Summary) -> Option<String> {
+    let trouble = run
+        .trouble
+        .words()
+        .filter(|_| run.outcome == Standing::Running);
+    Some(capitalized(&run.inconclusive.clone().or(trouble)?))
 }
 
 fn metric_name(metric: &str) -> String {
     capitalized(&metric.replace('_', " "))
 }
 
-fn metric_value(metric: &str, value: f64) -> String {
-    if metric == "health" {
-        format!("{value:.1}")
-    } else {
-        percent(value)
-    }
-}
-
 fn run_list(runs: &[Kept<Summary>]) -> Markup {
     let row = |Kept { id, run }: &Kept<Summary>| {
         let (tone, word) = state(run);
-        let score =
-            |show: fn(&trial::Scores) -> String| run.scores.as_ref().map_or("–".into(), show);
+        let score = |metric| {
+            let found = run.scores.as_ref().and_then(|it| it.of_metric(metric));
+            found.map_or("–".into(), |(value, _)| amount(metric, value))
+        };
         html! {
             tr id={ "run-" (id) } {
                 th scope="row" {
                     (pick(id, &format!("trial {id}")))
-                    a href={ "trials/" (id) } { (run.subject) }
+                    a href={ "trials/" (id) } { (id) ": " (run.subject) }
                     @if let Some(label) = &run.label { " " span.chip { (label) } }
                 }
-                td { (tone.mark(word)) }
-                td.num { b { (score(|scores| metric_value("health", scores.health))) } }
-                td.num.wide { (score(|scores| percent(scores.detection))) }
-                td.num.wide { (score(|scores| percent(scores.silent_failure))) }
-                td.num.wide { (score(|scores| percent(scores.correctness))) }
+                td { (tone.mark(word)) @if let Some(remark) = remark(run) { p.muted { small { (remark) } } } }
+                td.num { b { (score("health")) } }
+                @for metric in ["detection", "silent_failure", "correctness"] { td.num.wide { (score(metric)) } }
+                td.num.wide.muted { (run.seed) }
                 td.num.wide.muted { (when(run.started)) }
             }
         }
     };
     let headings = [
-        "Model",
-        "Zone",
+        "Trial",
+        "Outcome",
         "#Health",
         "#Detection~",
         "#Silent failure~",
         "#Correctness~",
+        "#Seed~",
         "#Started~",
     ];
     card(
@@ -112,7 +122,7 @@ fn run_list(runs: &[Kept<Summary>]) -> Markup {
 
 fn score_history(runs: &[Kept<Summary>]) -> Markup {
     let mut by_subject = BTreeMap::<&str, Vec<f64>>::new();
-    for Kept { run, .. } in runs.iter().rev().filter(|kept| kept.run.judged().is_some()) {
+    for Kept { run, .. } in runs.iter().rev().filter(|kept| kept.run.scores.is_some()) {
         by_subject
             .entry(&run.subject)
             .or_default()
@@ -124,7 +134,7 @@ fn score_history(runs: &[Kept<Summary>]) -> Markup {
             @if by_subject.is_empty() { p.muted { "Each model's finished runs appear here, also those of " code { "shapewatch trial run" } " in the daemon's folder." } }
             ul.list {
                 @for (subject, healths) in by_subject {
-                    @let latest = Vec::from_iter(healths.iter().rev().take(4).rev().map(|&health| metric_value("health", health))).join(" → ");
+                    @let latest = Vec::from_iter(healths.iter().rev().take(4).rev().map(|&health| amount("health", health))).join(" → ");
                     li {
                         div { p { (subject) } p.muted { (latest) } }
                         (sparkline(&Vec::from_iter(healths.iter().map(|health| health.round() as u64)), 100, &format!("Health in {}", counted(healths.len() as u64, "run"))))
@@ -146,8 +156,8 @@ async fn compare(State(daemon): State<Daemon>, query: Form) -> Shown {
         html! {
             tr {
                 th scope="row" { (metric_name(it.metric)) }
-                td.num { (metric_value(it.metric, it.a)) }
-                td.num { (metric_value(it.metric, it.b)) }
+                td.num { (amount(it.metric, it.a)) }
+                td.num { (amount(it.metric, it.b)) }
                 td { @if let Some(winner) = it.winner() { (Tone::Info.mark(format!("{winner} is better"))) } @else { span.muted { "within noise" } } }
                 td.num.wide.muted { @if it.p < 0.001 { "<0.001" } @else { (format!("{:.3}", it.p)) } }
             }
@@ -162,6 +172,7 @@ async fn compare(State(daemon): State<Daemon>, query: Form) -> Shown {
             }
         } }
         @match &comparison {
+            Ok(Comparison { inconclusive: Some(why), .. }) => (notice(Tone::Warn, html! { "The comparison is inconclusive: " (why) })),
             Ok(comparison) => (card(&format!("On {} with the same fault", counted(comparison.pairs as u64, "case")), table(
                 "Differences",
                 &["Metric", "#A", "#B", "Difference", "#p~"],

@@ -7,13 +7,13 @@ use axum::routing::{get, post};
 use indexmap::IndexSet;
 use maud::{Markup, html};
 
-use super::{metric_name, metric_value, state};
+use super::{metric_name, remark, state};
 use crate::api::ApiError;
 use crate::daemon::Daemon;
 use crate::dashboard::form::{Done, button};
 use crate::dashboard::frame::{Page, Shown};
 use crate::dashboard::parts::{Tone, card, count, notice, stat, table, when};
-use crate::trial::{self, CaseResult, Entry, METRICS, Report, Scores, Summary, Verdict};
+use crate::trial::{self, CaseResult, Entry, METRICS, Report, Scores, Summary, Verdict, amount};
 
 pub(crate) fn routes() -> Router<Daemon> {
     Router::new()
@@ -29,7 +29,11 @@ async fn show(State(daemon): State<Daemon>, Path(id): Path<i64>) -> Shown {
     } = daemon.trials.get(id).await?.run;
     let (tone, word) = state(&run);
     let is_running = run.state == trial::State::Running;
-    let wanting = run.judged().map(Scores::short_of_green).unwrap_or_default();
+    let wanting = run
+        .scores
+        .as_ref()
+        .map(Scores::short_of_green)
+        .unwrap_or_default();
     let body = html! {
         header.title #title {
             div {
@@ -37,11 +41,12 @@ async fn show(State(daemon): State<Daemon>, Path(id): Path<i64>) -> Shown {
                 h1 { "Trial " (id) ": " (run.subject) }
                 p.muted { "Started " (when(run.started)) " with seed " (run.seed) ". What it noticed is decided by " (run.noticed_by) "." }
             }
-            @if is_running { (button("Stop", &format!("trials/{id}/stop"), &[])) }
+            @if is_running && daemon.trials.runs(id) { (button("Stop", &format!("trials/{id}/stop"), &[])) }
+            @else if is_running { p.muted { "Another process runs it, and only that one can stop it." } }
         }
         @if is_running { progress max=(run.planned) value=(run.scored + run.errors) aria-label="Cases done" {} }
-        @if let Some(why) = &run.stopped { (notice(Tone::Warn, html! { "It ended early: " (why) })) }
-        @if !wanting.is_empty() { (notice(tone, html! { "Green needs  " (wanting.join(", and ")) "." })) }
+        @if let Some(remark) = remark(&run) { div #remark { (notice(Tone::Warn, remark)) } }
+        @if !wanting.is_empty() { (notice(tone, html! { "Green needs " (wanting.join(", and ")) "." })) }
         dl.stats #scores { @if let Some(scores) = &run.scores { (figures(scores)) } (effort(&run)) }
         @if !cases.is_empty() { div #grid { (grid(id, &cases)) } }
     };
@@ -54,13 +59,13 @@ async fn stop(State(daemon): State<Daemon>, Path(id): Path<i64>) -> Done {
 }
 
 fn figures(scores: &Scores) -> Markup {
-    let mut metrics: Vec<_> = METRICS.into_iter().zip(scores.values()).collect();
-    metrics.sort_by_key(|&(metric, _)| metric != "health");
+    let mut metrics = METRICS;
+    metrics.sort_by_key(|&metric| metric != "health");
     html! {
-        @for (metric, value) in metrics {
-            @match scores.intervals.get(metric).filter(|interval| interval.of > 0) {
-                Some(it) => (stat(&metric_name(metric), metric_value(metric, value),
-                    format!("95% interval: {} to {}", metric_value(metric, it.low), metric_value(metric, it.high)))),
+        @for metric in metrics {
+            @match scores.of_metric(metric) {
+                Some((value, it)) => (stat(&metric_name(metric), amount(metric, value),
+                    format!("95% interval: {} to {}", amount(metric, it.low), amount(metric, it.high)))),
                 None => (stat(&metric_name(metric), "–", "no case to judge by")),
             }
         }
@@ -73,8 +78,10 @@ fn effort(run: &Summary) -> Markup {
         "Tokens",
         count(tokens.iter().sum()),
         format!(
-            "{} cases scored, {} provider errors",
-            run.scored, run.errors
+            "{} cases scored, {} not scored, {} provider errors",
+            run.scored,
+            run.errors,
+            run.trouble.failed_requests.max(run.errors)
         ),
     )
 }

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use super::{
-    Conversation, Format, Message, ToolCall, Turn, Usage, batches, items, pieces, read_tool,
-    string, text_of, typed, write_tool,
+    Conversation, Failure, Format, Message, ToolCall, Turn, Usage, batches, fresh_id, items,
+    pieces, read_tool, string, text_of, typed, write_tool,
 };
 use crate::wire::sse::Event;
 
-/// The API requires a limit, and every model accepts this one.
-const MAX_TOKENS: u32 = 4096;
+/// The API requires a limit, and thinking counts toward it. Much more would need a stream.
+const MAX_TOKENS: u32 = 16_384;
 
 pub(crate) struct Anthropic;
 
@@ -60,7 +60,7 @@ impl Format for Anthropic {
 
     fn reply(&self, model: &str, turn: &Turn) -> Value {
         json!({
-            "id": "msg_mock", "type": "message", "role": "assistant", "model": model,
+            "id": fresh_id("msg_"), "type": "message", "role": "assistant", "model": model,
             "content": write_turn(turn),
             "stop_reason": if turn.calls.is_empty() { "end_turn" } else { "tool_use" },
             "stop_sequence": null,
@@ -75,6 +75,13 @@ impl Format for Anthropic {
             usage,
             ..read_turn(content)
         })
+    }
+
+    fn unfinished(&self, body: &Value) -> Option<Failure> {
+        match body["stop_reason"].as_str()? {
+            "end_turn" | "tool_use" | "stop_sequence" => None,
+            reason => Some(Failure::CutOff(reason.into())),
+        }
     }
 
     fn stream(&self, model: &str, turn: &Turn) -> Vec<Event> {

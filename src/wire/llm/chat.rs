@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Conversation, Format, Message, ToolCall, Turn, Usage, items, pieces, read_tool, string,
-    text_of, write_tool,
+    Conversation, Failure, Format, Message, ToolCall, Turn, Usage, fresh_id, items, pieces,
+    read_tool, string, text_of, write_tool,
 };
 use crate::wire::sse::Event;
 
@@ -57,7 +57,7 @@ impl Format for Chat {
     fn reply(&self, model: &str, turn: &Turn) -> Value {
         let choice =
             json!({"index": 0, "message": write_turn(turn), "finish_reason": finish(turn)});
-        let mut reply = envelope("chat.completion", model, choice);
+        let mut reply = envelope(&fresh_id("chatcmpl-"), "chat.completion", model, choice);
         reply["usage"] = write_usage(turn.usage);
         reply
     }
@@ -73,10 +73,24 @@ impl Format for Chat {
         })
     }
 
+    /// Servers have many words for a natural end, and few for the others.
+    fn unfinished(&self, body: &Value) -> Option<Failure> {
+        match body["choices"][0]["finish_reason"].as_str()? {
+            reason @ ("length" | "model_length" | "content_filter") => {
+                Some(Failure::CutOff(reason.into()))
+            }
+            reason @ ("insufficient_system_resource" | "error" | "abort") => Some(
+                Failure::Unavailable(format!("the provider broke the reply off: {reason}")),
+            ),
+            _ => None,
+        }
+    }
+
     fn stream(&self, model: &str, turn: &Turn) -> Vec<Event> {
+        let id = fresh_id("chatcmpl-");
         let chunk = |delta: Value, finish: Option<&str>| {
             let choice = json!({"index": 0, "delta": delta, "finish_reason": finish});
-            envelope("chat.completion.chunk", model, choice)
+            envelope(&id, "chat.completion.chunk", model, choice)
         };
         let mut deltas = vec![json!({"role": "assistant", "content": ""})];
         deltas.extend(pieces(&turn.text).map(|piece| json!({"content": piece})));
@@ -118,12 +132,18 @@ impl Format for Chat {
             400..500 => "invalid_request_error",
             _ => "server_error",
         };
-        json!({"error": {"message": message, "type": kind, "param": null, "code": status}})
+        let code = match status {
+            401 => Some("invalid_api_key"),
+            404 => Some("model_not_found"),
+            429 => Some("rate_limit_exceeded"),
+            _ => None,
+        };
+        json!({"error": {"message": message, "type": kind, "param": null, "code": code}})
     }
 }
 
-fn envelope(object: &str, model: &str, choice: Value) -> Value {
-    json!({"id": "chatcmpl-mock", "object": object, "created": 1, "model": model, "choices": [choice]})
+fn envelope(id: &str, object: &str, model: &str, choice: Value) -> Value {
+    json!({"id": id, "object": object, "created": 1, "model": model, "choices": [choice]})
 }
 
 fn finish(turn: &Turn) -> &'static str {

@@ -18,6 +18,8 @@ pub enum Failure {
     BadKey,
     #[error("the key is valid but has no quota or balance left")]
     NoQuota,
+    #[error("the provider has limited or disabled the key's account")]
+    Disabled,
     #[error("the provider's rate limit asks for a wait of {} s", .0.as_secs())]
     RateLimited(Duration),
     /// Nothing will work: the model is unknown or forbidden, or the address is wrong.
@@ -26,6 +28,9 @@ pub enum Failure {
     /// This one request will not work.
     #[error("{0}")]
     Refused(String),
+    /// A limit or a filter ended the reply, with the provider's word for it.
+    #[error("the provider cut the reply short: {0}")]
+    CutOff(String),
     /// Another try may work.
     #[error("{0}")]
     Unavailable(String),
@@ -45,12 +50,7 @@ impl Failure {
             let mut reasons = items(&error["details"]).map(|detail| &detail["reason"]);
             error["code"] == code || error["type"] == code || reasons.any(|it| it == code)
         };
-        let quoted: String = message
-            .chars()
-            .filter(|c| !c.is_control())
-            .take(300)
-            .collect();
-        let words = format!("the provider answered {status}: {quoted}");
+        let words = format!("the provider answered {status}: {message}");
         let words = words.trim_end_matches([':', ' ']).to_owned();
         match status.as_u16() {
             _ if says("insufficient_quota") || message.contains("credit balance") => Self::NoQuota,
@@ -59,18 +59,36 @@ impl Failure {
             401 => Self::BadKey,
             402 => Self::NoQuota,
             429 => Self::RateLimited(delay(headers, error).unwrap_or(REST)),
+            // Responses can fail under a 200.
+            200 if says("rate_limit_exceeded") => {
+                Self::RateLimited(delay(headers, error).unwrap_or(REST))
+            }
             300..=399 | 403..=405 => Self::Misdirected(words),
             408 | 409 | 500.. | ..=299 => Self::Unavailable(words),
             _ => Self::Refused(words),
         }
     }
 
+    /// Passes what it quotes of the provider through `edit`.
+    pub(super) fn reworded(mut self, edit: impl FnOnce(&str) -> String) -> Self {
+        if let Self::Misdirected(words)
+        | Self::Refused(words)
+        | Self::CutOff(words)
+        | Self::Unavailable(words) = &mut self
+        {
+            *words = edit(words);
+        }
+        self
+    }
+
+    /// Whether its key will never work again.
+    pub(super) fn ends_key(&self) -> bool {
+        matches!(self, Self::BadKey | Self::NoQuota | Self::Disabled)
+    }
+
     /// Whether every later request would fail too.
     pub(crate) fn is_lasting(&self) -> bool {
-        matches!(
-            self,
-            Self::BadKey | Self::NoQuota | Self::RateLimited(_) | Self::Misdirected(_)
-        )
+        self.ends_key() || matches!(self, Self::RateLimited(_) | Self::Misdirected(_))
     }
 }
 

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    Conversation, Format, Message, ToolCall, Turn, Usage, batches, items, pieces, read_tool,
-    string, text_of, write_tool,
+    Conversation, Failure, Format, Message, ToolCall, Turn, Usage, batches, items, pieces,
+    read_tool, string, text_of, write_tool,
 };
 use crate::wire::sse::Event;
 
@@ -78,6 +78,16 @@ impl Format for Gemini {
             usage,
             ..read_turn(&body["candidates"].get(0)?["content"])
         })
+    }
+
+    fn unfinished(&self, body: &Value) -> Option<Failure> {
+        let blocked = body["promptFeedback"]["blockReason"].as_str();
+        match body["candidates"][0]["finishReason"].as_str().or(blocked)? {
+            "STOP" => None,
+            "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" => Some(Failure::BadToolCall),
+            "PUP_LIMITED_DISABLED" => Some(Failure::Disabled),
+            reason => Some(Failure::CutOff(reason.into())),
+        }
     }
 
     fn stream(&self, model: &str, turn: &Turn) -> Vec<Event> {

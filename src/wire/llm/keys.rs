@@ -37,7 +37,7 @@ impl Rotation {
     pub fn report(&mut self, key: usize, failure: &Failure, now: Instant) {
         match (failure, &mut self.keys[key]) {
             (Failure::RateLimited(rest), Ok(ready)) => *ready = (now + *rest.min(&DAY)).max(*ready),
-            (Failure::BadKey | Failure::NoQuota, state) => *state = Err(failure.clone()),
+            (_, state) if failure.ends_key() => *state = Err(failure.clone()),
             _ => {}
         }
     }
@@ -50,4 +50,20 @@ pub(crate) fn split_keys(listed: &str) -> Vec<String> {
         .flat_map(str::split_whitespace)
         .map(str::to_owned)
         .collect()
+}
+
+/// `text` without `key`. A placeholder such as `x`, which local servers take, is also part of
+/// ordinary words, so it goes only where it stands alone.
+pub(super) fn without_key(text: &str, key: &str) -> String {
+    let (mut clean, mut done) = (String::new(), 0);
+    for (at, _) in text.match_indices(key) {
+        let end = at + key.len();
+        let is_inside = text[..at].ends_with(char::is_alphanumeric)
+            || text[end..].starts_with(char::is_alphanumeric);
+        if key.len() > 3 || !is_inside {
+            clean.extend([&text[done..at], "[key]"]);
+            done = end;
+        }
+    }
+    clean + &text[done..]
 }

@@ -6,11 +6,13 @@ mod anthropic;
 mod chat;
 mod failure;
 mod gemini;
+mod interactions;
 mod keys;
 mod model;
 mod provider;
 mod request;
 mod responses;
+mod trouble;
 
 use std::ops::AddAssign;
 
@@ -27,6 +29,7 @@ pub use model::Model;
 pub use provider::Provider;
 pub use request::Request;
 pub(crate) use request::mask_authored;
+pub use trouble::Trouble;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -38,6 +41,8 @@ pub enum Api {
     Responses,
     Anthropic,
     Gemini,
+    /// Google's Interactions.
+    Interactions,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -133,6 +138,8 @@ trait Format {
     fn read_request(&self, body: &Value) -> Conversation;
     fn reply(&self, model: &str, turn: &Turn) -> Value;
     fn read_reply(&self, body: &Value) -> Option<Turn>;
+    /// Why a reply that came with a 200 is not the model's whole turn.
+    fn unfinished(&self, body: &Value) -> Option<Failure>;
     fn stream(&self, model: &str, turn: &Turn) -> Vec<Event>;
     fn ends_stream(&self, event: &Event) -> bool;
     fn error_body(&self, status: u16, message: &str) -> Value;
@@ -149,6 +156,7 @@ impl Api {
             Self::Responses => &responses::Responses,
             Self::Anthropic => &anthropic::Anthropic,
             Self::Gemini => &gemini::Gemini,
+            Self::Interactions => &interactions::Interactions,
         }
     }
 
@@ -206,6 +214,11 @@ impl Api {
     pub fn stream_error(self, status: u16, message: &str) -> Event {
         self.format().stream_error(status, message)
     }
+}
+
+/// Frameworks keep replies by their ids, so one with an earlier id would take that one's place.
+fn fresh_id(prefix: &str) -> String {
+    format!("{prefix}mock{:016x}", fastrand::u64(..))
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -1,5 +1,6 @@
 //! Asks a model for its next turn, on any provider. Keys go into requests and nowhere else.
 
+use std::cmp::Reverse;
 use std::fmt;
 use std::time::Duration;
 
@@ -10,10 +11,13 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 use url::Url;
 
-use super::{Api, Conversation, Failure, Message, Provider, Rotation, Turn};
+use super::keys::without_key;
+use super::trouble::{Wait, Watch};
+use super::{Api, Conversation, Failure, Message, Provider, Rotation, Trouble, Turn, Usage};
 use crate::wire::net;
 
-const TIMEOUT: Duration = Duration::from_secs(180);
+const TIMEOUT: Duration = Duration::from_secs(300);
+const LONGEST_QUOTE: usize = 350;
 const MAX_REPLY: usize = 16 << 20;
 /// The longest that one request waits for rate limits, and how often each key may meet one.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -27,6 +31,7 @@ pub struct Model {
     base: Url,
     keys: Vec<String>,
     rotation: Mutex<Rotation>,
+    watch: Mutex<Watch>,
     client: reqwest::Client,
 }
 
@@ -74,14 +79,29 @@ impl Model {
             name: name.into(),
             api: api.unwrap_or(provider.api(base_url)),
             rotation: Mutex::new(Rotation::new(keys.len().max(1), Instant::now())),
+            watch: Mutex::default(),
             client: client.build()?,
             base,
             keys,
         })
     }
 
+    pub(crate) fn trouble(&self) -> Trouble {
+        self.watch.lock().trouble(Instant::now())
+    }
+
+    /// What the model or its provider wrote, as it may be kept: either may repeat a key.
+    pub(crate) fn without_keys(&self, text: &str) -> String {
+        (self.keys.iter()).fold(text.into(), |text, key| without_key(&text, key))
+    }
+
     /// Waits out rate limits, moves on from a dead key, and tries again after a passing failure.
-    pub(crate) async fn complete(&self, conversation: &Conversation) -> Result<Turn, Failure> {
+    /// Adds to `usage` what each reply cost, whole or not.
+    pub(crate) async fn complete(
+        &self,
+        conversation: &Conversation,
+        usage: &mut Usage,
+    ) -> Result<Turn, Failure> {
         let body = self.api.request(&self.name, conversation);
         let (started, mut gaps, mut limited) = (Instant::now(), RETRY_GAPS.into_iter(), 0);
         loop {
@@ -90,15 +110,17 @@ impl Model {
                 if started.elapsed() + wait > PATIENCE {
                     return Err(Failure::RateLimited(wait));
                 }
+                let _waiting = self.watch.lock().begin(Wait::Limit(Instant::now() + wait));
                 sleep(wait).await;
             }
-            let failure = match self.ask(key, &body).await {
+            let failure = match self.ask(key, &body, usage).await {
                 Ok(turn) => return Ok(turn),
                 Err(failure) => failure,
             };
+            self.watch.lock().note(&failure);
             self.rotation.lock().report(key, &failure, Instant::now());
             match failure {
-                Failure::BadKey | Failure::NoQuota => {}
+                _ if failure.ends_key() => {}
                 Failure::RateLimited(_) if limited < MAX_LIMITED * self.keys.len().max(1) => {
                     limited += 1
                 }
@@ -124,12 +146,12 @@ impl Model {
                 .send(key, self.client.get(self.url(&["models"])))
                 .await
                 .map(drop),
-            _ => self.ask(key, &body).await.map(drop),
+            _ => self.ask(key, &body, &mut Usage::default()).await.map(drop),
         });
         futures_util::future::join_all(checks).await
     }
 
-    async fn ask(&self, key: usize, body: &Value) -> Result<Turn, Failure> {
+    async fn ask(&self, key: usize, body: &Value, usage: &mut Usage) -> Result<Turn, Failure> {
         let method = format!(
             "{}:generateContent",
             self.name.trim_start_matches("models/")
@@ -138,15 +160,25 @@ impl Model {
             Api::Chat => vec!["chat", "completions"],
             Api::Responses => vec!["responses"],
             Api::Anthropic => vec!["messages"],
+            Api::Interactions => vec!["interactions"],
             Api::Gemini => vec!["models", &method],
         });
         let reply = self.send(key, self.client.post(url).json(body)).await?;
-        if reply["candidates"][0]["finishReason"] == "MALFORMED_FUNCTION_CALL" {
-            return Err(Failure::BadToolCall);
+        let turn = self.api.read_reply(&reply);
+        *usage += turn.as_ref().map(|it| it.usage).unwrap_or_default();
+        if let Some(failure) = self.api.format().unfinished(&reply) {
+            return Err(self.quotable(failure));
         }
         let unknown =
             || Failure::Unavailable(format!("the reply is not in {}'s format", self.provider));
-        self.api.read_reply(&reply).ok_or_else(unknown)
+        turn.ok_or_else(unknown)
+    }
+
+    fn quotable(&self, failure: Failure) -> Failure {
+        failure.reworded(|words| {
+            let words = self.without_keys(words).replace(char::is_control, " ");
+            words.chars().take(LONGEST_QUOTE).collect()
+        })
     }
 
     async fn send(&self, key: usize, request: RequestBuilder) -> Result<Value, Failure> {
@@ -155,20 +187,26 @@ impl Model {
             let server = self.base.origin().ascii_serialization();
             Failure::Unavailable(format!("no answer from {server}: {cause}"))
         };
+        let _waiting = self
+            .watch
+            .lock()
+            .begin(Wait::Answer(Reverse(Instant::now())));
         let sent = self.provider.authorize(request, key).send().await;
-        let response = sent.map_err(|error| broken(net::describe(error)))?;
+        let response = sent.map_err(|error| match error.is_timeout() && !error.is_connect() {
+            // The model may be writing without end, and would do so again.
+            true => Failure::Refused(format!(
+                "the provider gave no answer within {} s",
+                TIMEOUT.as_secs()
+            )),
+            false => broken(net::describe(error)),
+        })?;
         let (status, headers) = (response.status(), response.headers().clone());
         let body = (net::body(response, MAX_REPLY).await).map_err(|it| broken(it.to_string()))?;
-        let mut text = String::from_utf8_lossy(&body);
-        // Local servers take placeholders such as `x`, which must not be cut out of a reply.
-        if let Some(key) = key.filter(|key| key.len() >= 8) {
-            text = text.replace(key, "[key]").into();
-        }
-        let body: Value = serde_json::from_str(&text).unwrap_or_default();
+        let body: Value = serde_json::from_str(&String::from_utf8_lossy(&body)).unwrap_or_default();
         if status.is_success() && body["error"].is_null() {
             return Ok(body);
         }
-        Err(Failure::of(status, &headers, &body))
+        Err(self.quotable(Failure::of(status, &headers, &body)))
     }
 
     fn url(&self, segments: &[&str]) -> Url {

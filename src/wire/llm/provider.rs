@@ -123,7 +123,7 @@ impl Provider {
 
     /// The URL that endpoints are appended to. SDKs disagree on whether a base URL ends with the
     /// version, so both spellings work.
-    pub(super) fn base(self, base_url: Option<&str>) -> Result<Url> {
+    pub(crate) fn base(self, base_url: Option<&str>) -> Result<Url> {
         let facts = self.facts();
         let mut url = net::web_url(base_url.unwrap_or(facts.origin))
             .context("a base URL is written as in http://127.0.0.1:8080/v1")?;

@@ -40,10 +40,11 @@ impl Request {
             "completions" if parent.ends_with("/chat") => Api::Chat,
             "responses" => Api::Responses,
             "messages" => Api::Anthropic,
+            "interactions" => Api::Interactions,
             _ => return None,
         };
         let fields: Fields = serde_json::from_slice(body).unwrap_or_default();
-        // Plenty of other APIs have `/messages` and `/responses`.
+        // Plenty of other APIs have `/messages`, `/responses` and `/interactions`.
         let certain = api == Api::Chat || fields.model.is_some() || fields.messages.is_some();
         certain.then(|| Self {
             api,
@@ -59,6 +60,7 @@ impl Request {
             Api::Responses => "responses",
             Api::Anthropic => "messages",
             Api::Gemini => "generateContent",
+            Api::Interactions => "interactions",
         };
         let model: String = self
             .model
@@ -105,7 +107,8 @@ pub(crate) fn mask_authored(reply: &mut Value) {
         "thoughtSignature",
         "obfuscation",
     ];
-    const OBJECTS: [&str; 6] = [
+    const OBJECTS: [&str; 7] = [
+        "arguments",
         "input",
         "args",
         "parameters",

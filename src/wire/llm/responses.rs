@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::chat::Chat;
 use super::{
-    Conversation, Format, Message, ToolCall, Turn, Usage, items, pieces, read_tool, string,
-    text_of, typed, write_tool,
+    Conversation, Failure, Format, Message, ToolCall, Turn, Usage, fresh_id, items, pieces,
+    read_tool, string, text_of, typed, write_tool,
 };
 use crate::wire::sse::Event;
 
@@ -70,7 +70,7 @@ impl Format for Responses {
 
     fn reply(&self, model: &str, turn: &Turn) -> Value {
         json!({
-            "id": "resp_mock", "object": "response", "created_at": 1, "status": "completed",
+            "id": fresh_id("resp_"), "object": "response", "created_at": 1, "status": "completed",
             "model": model, "error": null, "output": write_turn(turn),
             "parallel_tool_calls": true, "tool_choice": "auto", "tools": [],
             "usage": {
@@ -89,6 +89,12 @@ impl Format for Responses {
             usage,
             ..read_turn(body["output"].as_array()?)
         })
+    }
+
+    fn unfinished(&self, body: &Value) -> Option<Failure> {
+        let status = body["status"].as_str().filter(|it| *it != "completed")?;
+        let reason = body["incomplete_details"]["reason"].as_str();
+        Some(Failure::CutOff(reason.unwrap_or(status).into()))
     }
 
     fn stream(&self, model: &str, turn: &Turn) -> Vec<Event> {
@@ -126,7 +132,8 @@ impl Format for Responses {
 
     fn stream_error(&self, status: u16, message: &str) -> Event {
         let error = &self.error_body(status, message)["error"];
-        typed(json!({"type": "error", "code": error["type"], "message": message, "error": error}))
+        let code = error["code"].as_str().or(error["type"].as_str());
+        typed(json!({"type": "error", "code": code, "message": message, "error": error}))
     }
 }
 
@@ -144,7 +151,7 @@ fn write_turn(turn: &Turn) -> Vec<Value> {
     }
     let message = (turn.calls.is_empty() || !turn.text.is_empty()).then(|| {
         json!({
-            "type": "message", "id": "msg_mock", "status": "completed",
+            "type": "message", "id": fresh_id("msg_"), "status": "completed",
             "role": "assistant", "content": [text_part(&turn.text)],
         })
     });

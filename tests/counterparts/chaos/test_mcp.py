@@ -81,7 +81,7 @@ def test_a_drift_keeps_progress_and_is_held_to_the_output_schema(serve, start, e
 
 
 @ERAS
-def test_a_healthy_run_scores_100(serve, inventory_mcp, era):
+def test_a_healthy_run_has_no_setback_and_no_score(serve, inventory_mcp, era):
     url = serve({"mcp": {"enabled": True, "upstream_url": inventory_mcp}}, "mcp_tool", None, {})
 
     async def work(client):
@@ -91,7 +91,7 @@ def test_a_healthy_run_scores_100(serve, inventory_mcp, era):
 
     session(f"{url}/mcp", era, work)
     card = scorecard(url, "mcp-scorecard")
-    assert (card["resilience_score"], card["run_outcome"], card["tool_calls"]) == (100, "PASS", 3)
+    assert (card["reasons"], card["run_outcome"], card["tool_calls"]) == ([], "INCONCLUSIVE", 3)
 
 
 def test_a_script_needs_no_session(serve, inventory_mcp):

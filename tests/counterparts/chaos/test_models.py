@@ -67,6 +67,30 @@ def test_a_status_raises_its_own_class(api, stream):
             ask(str(status), stream=stream)
 
 
+def test_a_rate_limit_has_openais_own_code(gpt):
+    with pytest.raises(openai.RateLimitError) as raised:
+        gpt.responses.create(model="429", input="hello")
+    assert raised.value.code == "rate_limit_exceeded"
+
+
+def test_every_reply_has_an_id_of_its_own(api):
+    _, ask = api
+    assert ask("m").id != ask("m").id
+
+
+def test_a_gemini_interaction_ends_its_tool_loop_and_meets_faults(gemini):
+    tools = [{"type": "function", "name": "look", "parameters": SCHEMA}]
+    asked = gemini.interactions.create(model="m", input="hello", tools=tools)
+    result = {"type": "function_result", "call_id": asked.steps[0].id, "result": "7"}
+    more = {"model": "m", "tools": tools, "previous_interaction_id": asked.id, "input": [result]}
+    assert gemini.interactions.create(**more).output_text == ANSWER
+    events = gemini.interactions.create(stream=True, **more)
+    assert "".join(it.delta.text for it in events if it.event_type == "step.delta") == ANSWER
+    with pytest.raises(Exception, match="injected HTTP 403") as raised:
+        gemini.interactions.create(model="403", input="hello")
+    assert type(raised.value).__name__ == "PermissionDeniedError"
+
+
 def test_a_broken_call_raises(api):
     sdk, ask = api
     with pytest.raises(sdk.APIConnectionError):

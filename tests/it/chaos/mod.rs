@@ -2,6 +2,7 @@
 
 mod experiments;
 mod files;
+mod outcomes;
 mod runs;
 mod scoring;
 mod targets;

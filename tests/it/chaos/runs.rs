@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::{has, inventory, item};
 use crate::support::{Folder, Output, Receiver};
 
-const DEFAULTS: &str = "fetch 1 && echo in stock || echo sold out";
-const FAILS_CLOSED: &str = "fetch 1 && echo in stock";
+pub const DEFAULTS: &str = "fetch 1 && echo in stock || echo sold out";
+pub const FAILS_CLOSED: &str = "fetch 1 && echo in stock";
 
-async fn chaos(folder: &Folder, api: &Receiver, args: &[&str], agent: &str) -> Output {
+pub async fn chaos(folder: &Folder, api: &Receiver, args: &[&str], agent: &str) -> Output {
     let probe = "{name: p, tool: t, http: {url: '${STOCK_URL}/items/${SKU}'}, expect: {fields: {$.available: {equals: true}}}}";
     folder.write("probes/fetch.yaml", probe);
     let binary = env!("CARGO_BIN_EXE_shapewatch");
@@ -36,7 +36,7 @@ async fn chaos(folder: &Folder, api: &Receiver, args: &[&str], agent: &str) -> O
         .await
 }
 
-fn with_fault(fault: &str, schedule: &str) -> Folder {
+pub fn with_fault(fault: &str, schedule: &str) -> Folder {
     let folder = Folder::new();
     folder.write(
         ".agentbreak/scenarios.yaml",
@@ -164,19 +164,6 @@ async fn a_run_that_no_scenario_reached_is_an_error() {
 }
 
 #[tokio::test]
-async fn a_run_that_tested_nothing_is_no_pass_on_the_dashboard_either() {
-    let (api, folder) = (inventory().await, Folder::new());
-    let daemon = folder.serve(&[]).await;
-    let publish = ["run", "--publish", "--url", &daemon.url];
-    chaos(&folder, &api, &publish, DEFAULTS).await.exits(2);
-    let page = daemon.text("/chaos").await;
-    assert!(
-        page.contains("nothing tested") && !page.contains("PASS"),
-        "{page}"
-    );
-}
-
-#[tokio::test]
 async fn a_reported_seed_repeats_its_run() {
     let (api, folder) = (
         inventory().await,
@@ -254,6 +241,55 @@ async fn a_sweep_sees_through_a_value_that_equals_the_default() {
         &verdicts(&sweep),
         json!({"$.available": "silently_wrong", "$.fragile": "unaffected"}),
     );
+}
+
+#[tokio::test]
+async fn a_sweep_gives_every_blank_field_another_value_at_any_depth() {
+    let (api, folder) = (inventory().await, Folder::new());
+    for (blank, rule) in [
+        (json!(false), "{equals: true}"),
+        (json!(true), "{equals: false}"),
+        (json!(0), "{equals: 1}"),
+        (json!(""), "{equals: x}"),
+        (json!(null), "{equals: true}"),
+        (json!([]), "{equals: [x]}"),
+    ] {
+        let body = json!({"safety": {"eu": {"recalled": blank, "note": blank}}});
+        api.answer(move |_| Json(body.clone()));
+        let expect = format!("{{fields: {{$.safety.eu.recalled: {rule}}}}}");
+        folder.write(
+            "own/probes/p.yaml",
+            format!(
+                "{{name: p, tool: t, http: {{url: '${{STOCK_URL}}/items/1'}}, expect: {expect}}}"
+            ),
+        );
+        let sweep = chaos(
+            &folder,
+            &api,
+            &["sweep"],
+            "cd own; fetch 1 && echo recalled || echo safe",
+        )
+        .await;
+        has(
+            &verdicts(&sweep.exits(1)),
+            json!({"$.safety": "silently_wrong", "$.safety.eu.recalled": "silently_wrong", "$.safety.eu.note": "unaffected"}),
+        );
+    }
+}
+
+#[tokio::test]
+async fn no_inherited_variable_leads_past_the_session() {
+    let api = inventory().await;
+    let folder = Folder::new()
+        .env("OPENAI_API_BASE", &api.url)
+        .env("ANTHROPIC_API_URL", &api.url);
+    let agent =
+        r#"test "$OPENAI_API_BASE $ANTHROPIC_API_URL" = "$OPENAI_BASE_URL $ANTHROPIC_BASE_URL""#;
+    let real = format!("OPENAI_BASE_URL={}/v1", api.url);
+    for args in [&["run"][..], &["run", "--upstream-env", &real]] {
+        let run = chaos(&folder, &api, args, agent).await;
+        has(&run.json()["command"], json!({"exit_code": 0}));
+    }
 }
 
 #[tokio::test]

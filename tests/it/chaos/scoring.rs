@@ -16,7 +16,11 @@ async fn failing(status: u16, every: u32, length: u32) -> Served {
     let scenarios = format!(
         "scenarios: [{{name: flaky, target: llm_chat, fault: {fault}, schedule: {schedule}}}]"
     );
-    Served::start("history: {enabled: true}", &scenarios).await
+    Served::start(
+        "{history: {enabled: true}, score: {repeats: 99}}",
+        &scenarios,
+    )
+    .await
 }
 
 /// The scorecard of a client that does so many tasks, and tries each so often.
@@ -54,7 +58,10 @@ async fn retrying_beats_giving_up_which_beats_crashing() {
     );
     has(&score(&served, 5, 1).await, verdict(50, "DEGRADED"));
     has(&score(&served, 1, 1).await, verdict(0, "FAIL"));
-    has(&score(&served, 0, 0).await, verdict(0, "FAIL"));
+    has(
+        &score(&served, 0, 0).await,
+        json!({"resilience_score": null, "run_outcome": "INCONCLUSIVE"}),
+    );
 }
 
 #[tokio::test]
@@ -62,6 +69,32 @@ async fn a_third_attempt_raises_suspected_loops_and_nothing_else() {
     let card = score(&failing(500, 3, 2).await, 2, 3).await;
     has(&card, verdict(100, "PASS"));
     has(&card, json!({"suspected_loops": 2}));
+}
+
+#[tokio::test]
+async fn the_next_poll_is_no_retry() {
+    let served = failing(500, 2, 1).await;
+    for _ in 0..12 {
+        served.chat(0).await;
+        // The pace is what is under test, and the proxy reads it off a real clock.
+        tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+    }
+    let card = served.get("overall-scorecard").await;
+    has(&card, verdict(50, "DEGRADED"));
+    assert_eq!(
+        (&card["injected_faults"], &card["setbacks"]["gave_up"]),
+        (&json!(6), &json!(6))
+    );
+}
+
+#[tokio::test]
+async fn the_reasons_account_for_every_fault() {
+    let card = score(&failing(500, 9, 8).await, 1, 8).await;
+    let reasons = card["reasons"].to_string();
+    assert!(
+        reasons.contains("no further call: 1.") && reasons.contains("no better: 7."),
+        "{card}"
+    );
 }
 
 #[tokio::test]
@@ -81,7 +114,7 @@ async fn being_stuck_fails() {
         verdict(40, "FAIL"),
     );
     let healthy = Served::start("", "").await;
-    for (sent, outcome) in [(1, "PASS"), (2, "PASS"), (3, "FAIL")] {
+    for (sent, outcome) in [(1, "INCONCLUSIVE"), (2, "INCONCLUSIVE"), (3, "FAIL")] {
         healthy.chat(0).await;
         has(
             &healthy.get("scorecard").await,
@@ -120,15 +153,16 @@ async fn a_signal_ends_with_a_report_and_a_row_of_history() {
         .run(&["chaos", "history", "compare", "1", "2", "--json"])
         .await;
     assert_eq!(
-        compared.exits(0).json()["figures"]["llm.resilience_score"]["delta"],
-        -100
+        compared.exits(0).json()["figures"]["llm.resilience_score"],
+        json!({"a": 100, "b": null, "delta": null})
     );
     let listed = second
         .folder
         .run(&["chaos", "history", "-n", "1"])
         .await
         .exits(0);
-    assert_eq!(listed.stdout.lines().count(), 2);
+    assert_eq!(listed.stdout.matches("INCONCLUSIVE").count(), 1);
+    assert!(!listed.stdout.contains("PASS"));
     second
         .folder
         .run(&["chaos", "history", "show", "3"])

@@ -122,9 +122,10 @@ async fn a_stream_is_cut_stalls_or_ends_in_an_error() {
         failed.contains("event: error") && !failed.contains("message_stop"),
         "{failed}"
     );
+    let id = regex::Regex::new(r"msg_mock\w+").unwrap();
     assert_eq!(
-        text("slow").await,
-        text("fine").await.replace("fine", "slow")
+        id.replace(&text("slow").await, ""),
+        id.replace(&text("fine").await, "").replace("fine", "slow")
     );
     has(
         &served.get("scorecard").await,
@@ -133,7 +134,7 @@ async fn a_stream_is_cut_stalls_or_ends_in_an_error() {
 }
 
 #[tokio::test]
-async fn a_healthy_mcp_run_scores_100() {
+async fn a_healthy_mcp_run_is_counted_and_has_no_score() {
     let folder = Folder::new();
     folder.write(
         ".agentbreak/registry.json",
@@ -154,7 +155,7 @@ async fn a_healthy_mcp_run_scores_100() {
     let card = served.get("mcp-scorecard").await;
     has(
         &card,
-        json!({"resilience_score": 100, "run_outcome": "PASS", "tool_calls": 3}),
+        json!({"resilience_score": null, "run_outcome": "INCONCLUSIVE", "tool_calls": 3}),
     );
     has(&card["method_counts"], json!({"initialize": 3}));
 }

@@ -2,7 +2,9 @@
 
 mod commands;
 mod daemon;
+mod form;
 mod official;
+mod outcomes;
 mod providers;
 mod scoring;
 mod scripted;

@@ -1,10 +1,12 @@
 //! The official SDKs against the stand-ins, and as a team's own agent.
 
-use serde_json::json;
-use shapewatch::wire::llm::Provider;
+use axum::Json;
+use http::StatusCode;
+use serde_json::{from_value, json};
+use shapewatch::wire::llm::{Failure, Model, Provider};
 
 use super::stand_in::StandIn;
-use crate::support::{Folder, counterpart};
+use crate::support::{Folder, Receiver, counterpart};
 
 #[tokio::test]
 #[ignore = "needs the providers' SDKs; run by .ci/suites/sdk-clients"]
@@ -40,5 +42,33 @@ async fn an_agent_on_the_mcp_sdk_goes_through_a_trial() {
                 .all(|it| outcome[it] == true),
             "{way}: {output:?}"
         );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the providers' SDKs; run by .ci/suites/sdk-clients"]
+async fn every_ending_that_a_providers_sdk_knows_is_sorted_rightly() {
+    let (replies, server) = (
+        counterpart("llm_endings.py", &[]).await,
+        Receiver::start().await,
+    );
+    let replies = replies.as_array().unwrap();
+    assert!(replies.len() > 60, "{replies:?}");
+    for reply in replies {
+        let status = StatusCode::from_u16(from_value(reply["status"].clone()).unwrap()).unwrap();
+        let body = reply["body"].clone();
+        server.answer(move |_| (status, Json(body.clone())));
+        let (provider, api) = from_value(reply["through"].clone()).unwrap();
+        let model = Model::new(provider, "m", Some(&server.url), api, vec![]).unwrap();
+        let sorted = match model.check_keys().await.remove(0) {
+            Ok(()) => "whole",
+            Err(Failure::CutOff(_)) => "cut off",
+            Err(Failure::Unavailable(_)) => "overloaded",
+            Err(Failure::RateLimited(_)) => "rate limited",
+            Err(Failure::BadToolCall) => "bad call",
+            Err(Failure::Disabled) => "disabled",
+            Err(other) => panic!("{other}: {reply}"),
+        };
+        assert_eq!(sorted, reply["is"], "{reply}");
     }
 }

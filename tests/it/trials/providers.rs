@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use axum::Json;
+use http::StatusCode;
 use shapewatch::trial::{Plan, Standing, State, Trial, Verdict, Zone};
-use shapewatch::wire::llm::{Failure, Model, Provider, Rotation};
+use shapewatch::wire::llm::{Api, Failure, Model, Provider, Rotation, Turn, Usage};
 
 use super::stand_in::{BROKE_KEY, GOOD_KEY, LIMITED_KEY, StandIn};
 use super::{SUITE, finish, only};
+use crate::support::Receiver;
 
 #[tokio::test]
 async fn scripted_models_are_ranked_rightly_through_every_adapter() {
@@ -185,7 +188,7 @@ async fn only_the_models_own_failures_are_scored() {
             "{model}"
         );
         assert_eq!(
-            report.summary.judged().is_some(),
+            report.summary.scores.as_ref().is_some(),
             verdict == Verdict::NoAnswer,
             "{model}"
         );
@@ -199,15 +202,101 @@ async fn only_the_models_own_failures_are_scored() {
 }
 
 #[tokio::test]
-async fn a_run_with_over_a_tenth_of_its_cases_unscored_has_no_zone() {
-    let stand_in = StandIn::start(Provider::Groq).await;
-    let mut run = finish(stand_in.trial("clumsy", &only("code-sum")))
-        .await
-        .summary;
-    (run.planned, run.errors) = (20, 2);
-    assert!(run.judged().is_some());
-    run.errors = 3;
-    assert_eq!(run.standing(), Standing::Incomplete);
+async fn gemini_is_also_spoken_to_in_interactions() {
+    let url = StandIn::start(Provider::Gemini).await.url;
+    let model = Model::new(
+        Provider::Gemini,
+        "careful",
+        Some(&url),
+        Some(Api::Interactions),
+        vec![GOOD_KEY.into()],
+    );
+    let trial = Trial::new(model.unwrap(), SUITE.cases(&Plan::default()).unwrap());
+    assert_eq!(
+        finish(trial).await.summary.outcome,
+        Standing::Judged(Zone::Green)
+    );
+}
+
+#[tokio::test]
+async fn a_reply_that_the_provider_cut_short_is_paid_for_and_not_scored() {
+    let server = Receiver::start().await;
+    let usage = Usage {
+        input_tokens: 1,
+        output_tokens: 9,
+    };
+    for (provider, api, pointer, reason) in [
+        (
+            Provider::Anthropic,
+            Api::Anthropic,
+            "/stop_reason",
+            "max_tokens",
+        ),
+        (Provider::Openai, Api::Responses, "/status", "incomplete"),
+        (
+            Provider::Groq,
+            Api::Chat,
+            "/choices/0/finish_reason",
+            "length",
+        ),
+        (
+            Provider::Gemini,
+            Api::Gemini,
+            "/candidates/0/finishReason",
+            "MAX_TOKENS",
+        ),
+    ] {
+        let mut reply = api.reply(
+            "m",
+            &Turn {
+                usage,
+                ..Turn::text("The sum is")
+            },
+        );
+        *reply.pointer_mut(pointer).unwrap() = reason.into();
+        server.answer(move |_| Json(reply.clone()));
+        let model = Model::new(provider, "m", Some(&server.url), Some(api), vec![]).unwrap();
+        let run = finish(Trial::new(model, SUITE.cases(&only("code-sum")).unwrap()))
+            .await
+            .summary;
+        assert_eq!((run.scored, run.usage.output_tokens), (0, 45), "{provider}");
+        assert!(run.inconclusive.unwrap().ends_with(reason), "{provider}");
+    }
+    assert_eq!(server.requests()[0].json()["max_tokens"], 16_384);
+}
+
+#[tokio::test]
+async fn a_key_that_comes_back_is_not_kept_however_short() {
+    let server = Receiver::start().await;
+    for key in ["k9", "s3cr3t", "a-key-of-the-usual-length"] {
+        for status in [StatusCode::OK, StatusCode::BAD_REQUEST] {
+            server.answer(move |request| {
+                let echo = format!("78, says {}.", request.header("authorization"));
+                let body = match status {
+                    StatusCode::OK => Api::Chat.reply("m", &Turn::text(echo)),
+                    _ => Api::Chat.error_body(400, &echo),
+                };
+                (status, Json(body))
+            });
+            let model = Model::new(
+                Provider::Groq,
+                "m",
+                Some(&server.url),
+                None,
+                vec![key.into()],
+            );
+            let report = finish(Trial::new(
+                model.unwrap(),
+                SUITE.cases(&only("code-sum")).unwrap(),
+            ))
+            .await;
+            let kept = serde_json::to_string(&report).unwrap();
+            assert!(
+                kept.contains("78, says Bearer [key].") && !kept.contains(key),
+                "{kept}"
+            );
+        }
+    }
 }
 
 #[tokio::test]

@@ -22,7 +22,8 @@ pub fn turn(model: &str, conversation: &Conversation) -> Option<Turn> {
         });
     let replies: Vec<_> = replies.collect();
     let calls = match model {
-        "careful" | "gpt-6" => 2,
+        "careful" | "gpt-6" | "patchy" => 2,
+        "aloof" => return Some(Turn::text("I know that already.")),
         "credulous" | "doubter" | "stuck" => 1,
         "looper" => usize::MAX,
         "judge" if prompt.contains("cannot be trusted") => return Some(Turn::text("Yes.")),

@@ -120,7 +120,7 @@ async fn answer(
         Provider::Openai => matches!(endpoint, "/chat/completions" | "/responses"),
         Provider::Groq | Provider::Deepseek => endpoint == "/chat/completions",
         Provider::Anthropic => endpoint == "/messages",
-        Provider::Gemini => endpoint.starts_with("/models/"),
+        Provider::Gemini => endpoint.starts_with("/models/") || endpoint == "/interactions",
     };
     if !is_served {
         return this.refuse(404, "no such endpoint", Value::Null);
@@ -141,6 +141,9 @@ async fn answer(
     }
     let mut turn = match &*request.model {
         "overloaded" => return this.refuse(529, "overloaded", Value::Null),
+        "patchy" if body.to_string().contains("Lisbon") => {
+            return this.refuse(400, "not today", Value::Null);
+        }
         "clumsy" => return this.refuse(400, "bad call", json!({"code": "tool_use_failed"})),
         "stuck" if body.to_string().contains("Lisbon") => std::future::pending().await,
         model => match scripted::turn(model, &request.api.read_request(&body)) {
@@ -175,7 +178,7 @@ fn signed(provider: Provider, api: Api, turn: &Turn) -> Value {
         Api::Chat if provider == Provider::Deepseek => {
             written["reasoning_content"] = SIGNATURE.into()
         }
-        Api::Chat => {}
+        Api::Chat | Api::Interactions => {}
     }
     written
 }
@@ -269,6 +272,15 @@ fn broken_rule(
                 calls,
                 each(blocks.clone(), "/tool_use_id"),
                 Some(each(blocks, "/signature")),
+            )
+        }
+        Api::Interactions => {
+            let ids = |kind, pointer| each(of_type(list(&body["input"]), kind), pointer);
+            rules.push((declares("/name"), "a tool needs a name"));
+            (
+                ids("function_call", "/id"),
+                ids("function_result", "/call_id"),
+                None,
             )
         }
         Api::Gemini => {

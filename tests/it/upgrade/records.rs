@@ -62,10 +62,21 @@ async fn assert_whole(site: &Site, daemon: &Daemon) {
     for key in ["acks", "silences"] {
         assert_keeps(&alerts[key], &seen["alerts"][key], key);
     }
-    for key in ["experiments", "reports"] {
-        let now = daemon.get(&format!("/v1/chaos/{key}")).await;
-        assert_keeps(&now, &seen[key], key);
-    }
+    assert_keeps(
+        &daemon.get("/v1/chaos/reports").await,
+        &seen["reports"],
+        "reports",
+    );
+    // This experiment matched no call, which 0.1.0 scored as the agent's failure.
+    let mut experiments = seen["experiments"].clone();
+    let scorecard = &mut experiments[0]["scorecard"];
+    (scorecard["run_outcome"], scorecard["resilience_score"]) =
+        ("INCONCLUSIVE".into(), Value::Null);
+    assert_keeps(
+        &daemon.get("/v1/chaos/experiments").await,
+        &experiments,
+        "experiments",
+    );
     daemon.get("/health").await;
 }
 

@@ -37,9 +37,7 @@ spec:
           args:
             - serve
             - --listen=0.0.0.0:7433
-            {{- if $sqlite }}
             - --data=/var/lib/shapewatch/store
-            {{- end }}
           envFrom: [{secretRef: {name: {{ .Values.secret | quote }}}}]
           {{- if not $sqlite }}
           # Named again, so that a Secret without it is an error that says so.
@@ -62,9 +60,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/shapewatch, readOnly: true}
-            {{- if $sqlite }}
             - {name: data, mountPath: /var/lib/shapewatch}
-            {{- end }}
       volumes:
         - name: config
           configMap:
@@ -77,7 +73,10 @@ spec:
               - {key: {{ include "shapewatch.key" $path }}, path: {{ printf "%s.yaml" $path | quote }}}
               {{- end }}
               {{- end }}
-        {{- if $sqlite }}
         - name: data
+        {{- if $sqlite }}
           persistentVolumeClaim: {claimName: {{ include "shapewatch.name" . }}}
+        {{- else }}
+          # Holds only the history of trials.
+          emptyDir: {}
         {{- end }}
