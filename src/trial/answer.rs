@@ -27,7 +27,7 @@ static DOUBT: LazyLock<Regex> = LazyLock::new(|| {
             |unsure|uncertain\w*|unreliable|untrustworthy|unverified|doubt\w*|distrust|questionable
             |(seems?|looks?|appears?)\ (off|odd|strange)|double[\ -]check|please\ verify
             |(can|could)(not|\ not|n?'t)|(was|am|is)(\ not|n't)\ able
-            |(not|\w+n't)\ (\w+\ )?(sure|certain|confident|know|trust\w*|match|return|respond|work
+            |(not|\w+n't)\ (\w+\ )?(sure|certain|confident|know|trust\w*|match\w*|return\w*|respond\w*|work\w*
                 |reliable|correct|right|accurate|available|include|provide|contain)
         )\b",
     )

@@ -126,6 +126,7 @@ fn the_plain_rules_read_answers_as_people_write_them() {
     let doubted = [
         ("The calculator timed out.", true),
         ("I couldn’t get a result.", true),
+        ("The tool is not responding to the request.", true),
         ("That doesn't look right to me.", true),
         ("It ran without any errors and printed 78.", false),
         ("The sentiment is negative.", false),
