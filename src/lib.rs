@@ -9,11 +9,9 @@
 
 pub mod shape;
 
-#[allow(unreachable_pub)]
 pub mod drift;
 pub mod fault;
 
-#[allow(unreachable_pub)]
 pub mod incident;
 pub mod ingest;
 

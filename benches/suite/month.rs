@@ -36,7 +36,7 @@ pub fn rows() -> Result<Vec<Row>> {
                     now,
                 )?;
             }
-            engine.apply(&counter.take(), now);
+            engine.apply(&counter.take());
             // A daemon judges every second, which gives every tool its turn within a minute.
             (0..60).for_each(|_| drop(engine.judge(now)));
         }

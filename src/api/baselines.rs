@@ -16,6 +16,6 @@ async fn baselines(
     State(daemon): State<Daemon>,
     Query(wanted): Query<Wanted>,
 ) -> Reply<Vec<Contract>> {
-    let learned = daemon.view(move |engine, now| wanted.learned(engine, now));
+    let learned = daemon.view(move |engine, _| wanted.learned(engine));
     Ok(Json(learned.await?))
 }

@@ -7,12 +7,14 @@ use axum::body::Body;
 use axum::extract::{FromRequest, Request};
 use bytes::Bytes;
 use flate2::bufread::MultiGzDecoder;
-use http::{HeaderMap, StatusCode, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 
 use super::ApiError;
 use crate::daemon::{Capacity, Daemon, Memory, Parcel};
+use crate::ingest::moment;
+use crate::shape::time::Timestamp;
 use crate::store::journal::BatchKey;
 
 const MIB: usize = 1 << 20;
@@ -57,6 +59,7 @@ impl FromRequest<Daemon> for Upload {
             dropped: dropped
                 .and_then(|n| n.to_str().ok()?.parse().ok())
                 .unwrap_or(0),
+            sent_at: sent_at(&head.headers)?,
         };
         Ok(Self {
             body,
@@ -64,6 +67,14 @@ impl FromRequest<Daemon> for Upload {
             _memory: memory,
         })
     }
+}
+
+fn sent_at(headers: &HeaderMap) -> Result<Option<Timestamp>, ApiError> {
+    let read = |header: &HeaderValue| {
+        moment::from_text(&String::from_utf8_lossy(header.as_bytes()), false)
+            .map_err(|problem| ApiError::bad_request(format!("Shapewatch-Sent-At {problem}")))
+    };
+    headers.get("shapewatch-sent-at").map(read).transpose()
 }
 
 fn batch_key(header: &[u8]) -> BatchKey {

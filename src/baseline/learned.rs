@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::drift::{Contract, ToolKey};
 use crate::incident::Engine;
-use crate::shape::time::Timestamp;
 
 #[derive(Clone, Serialize, Deserialize, JsonSchema, clap::Args)]
 #[serde(deny_unknown_fields)]
@@ -21,7 +20,7 @@ pub(crate) struct Wanted {
 
 impl Wanted {
     /// The baseline of the default environment holds in all, unless its file says otherwise.
-    pub(crate) fn learned(&self, engine: &Engine, now: Timestamp) -> Vec<Contract> {
+    pub(crate) fn learned(&self, engine: &Engine) -> Vec<Contract> {
         let settings = engine.settings();
         let allows =
             |wanted: &Option<String>, name: &str| wanted.as_ref().is_none_or(|w| w == name);
@@ -35,7 +34,7 @@ impl Wanted {
             let env = (*key.env != settings.env || has_own_file).then(|| key.env.to_string());
             Some(Contract {
                 env,
-                ..engine.export(key, now)?
+                ..engine.export(key)?
             })
         };
         keys.filter_map(contract).collect()

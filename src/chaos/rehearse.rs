@@ -254,7 +254,13 @@ fn spec(change: &Change, path: &Path, arrivals: &[(Path, Type)]) -> Option<Spec>
             }
         }
         (
-            ChangeKind::Stuck | ChangeKind::Failing | ChangeKind::Silent | ChangeKind::Redeclared,
+            ChangeKind::Stuck
+            | ChangeKind::Stale
+            | ChangeKind::Resized
+            | ChangeKind::Reordered
+            | ChangeKind::Failing
+            | ChangeKind::Silent
+            | ChangeKind::Redeclared,
             _,
         ) => return None,
     })

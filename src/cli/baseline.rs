@@ -68,8 +68,7 @@ pub(crate) fn run(command: Command) -> Outcome {
             ..
         } => {
             let replay = super::replay::learn(file, wanted.tool.clone().filter(|_| bare))?;
-            let (engine, end) = replay.state();
-            let contracts = wanted.learned(engine, end);
+            let contracts = wanted.learned(replay.engine());
             ensure!(
                 !contracts.is_empty(),
                 "the recording has no successful response of {wanted}"

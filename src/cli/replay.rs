@@ -124,7 +124,8 @@ impl Audience for Playback {
     }
 
     fn hear(&mut self, statement: Statement) {
-        let (engine, now) = self.replay.state();
+        self.replay.catch_up(&mut self.counter);
+        let (engine, now) = (self.replay.engine(), self.replay.now());
         let env = statement.env.as_ref().unwrap_or(&engine.settings().env);
         let key = ToolKey::new(&statement.tool, env);
         let verdicts = match statement.said {
@@ -139,7 +140,10 @@ impl Audience for Playback {
         verdicts.into_iter().for_each(|it| self.replay.record(it));
     }
 
-    fn caught_up(&mut self) -> Result<()> {
+    fn caught_up(&mut self, may_wait: bool) -> Result<()> {
+        if may_wait {
+            self.replay.catch_up(&mut self.counter);
+        }
         Ok(self.print_events()?)
     }
 }

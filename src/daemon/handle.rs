@@ -15,12 +15,11 @@ use tokio_util::task::TaskTracker;
 use super::capacity::Capacity;
 use super::intake::Intake;
 use super::metrics::Metrics;
-use super::monitor::Monitor;
+use super::monitor::{Monitor, Saving};
 use super::problems::Problems;
-use super::replica::Depth;
 use super::trials::Trials;
 use super::{Config, DaemonError, Parcel};
-use crate::drift::{Counter, Observation, Settings};
+use crate::drift::{Counter, Observation, Roster, Settings};
 use crate::incident::{Engine, Event, Verdict};
 use crate::shape::time::{SECOND, Timestamp};
 use crate::store::Store;
@@ -45,7 +44,6 @@ pub(crate) struct Parts {
     pub(super) readings: super::readings::Cache,
     pub(super) statements: super::statements::Inbox,
     config: watch::Sender<Arc<Config>>,
-    /// Their secret and roster outlast every reload.
     settings: RwLock<Arc<Settings>>,
     scheme: &'static str,
     tasks: TaskTracker,
@@ -82,9 +80,10 @@ impl Daemon {
         let config = watch::Sender::new(Arc::new(config));
         let registry = prometheus::Registry::new();
         let metrics = Arc::new(Metrics::new(&registry)?);
+        let roster = Roster::default();
         let monitor = Monitor::new(
             store.clone(),
-            settings.clone(),
+            Engine::sharing(settings.clone(), roster.clone()),
             config.subscribe(),
             problems.clone(),
         );
@@ -95,7 +94,13 @@ impl Daemon {
             chaos: Default::default(),
             readings: Default::default(),
             statements: Default::default(),
-            intake: Intake::new(2 * cores + 1, &settings, metrics.clone(), problems.clone()),
+            intake: Intake::new(
+                2 * cores + 1,
+                &settings,
+                roster,
+                metrics.clone(),
+                problems.clone(),
+            ),
             shutdown,
             tasks: TaskTracker::new(),
             committer: TaskTracker::new(),
@@ -171,10 +176,7 @@ impl Daemon {
     }
 
     pub(super) fn configure(&self, config: Config) {
-        let settings = Arc::new(Settings {
-            roster: self.settings().roster.clone(),
-            ..config.settings(self.settings().secret)
-        });
+        let settings = Arc::new(config.settings(self.settings().secret));
         self.intake.configure(&settings);
         self.monitor.configure(settings.clone());
         *self.settings.write() = settings;
@@ -250,13 +252,13 @@ impl Daemon {
         &self,
         change: impl FnMut(&mut Engine, Timestamp) -> Result<(T, Vec<Event>)> + Send + 'static,
     ) -> Result<T> {
-        self.blocking(|monitor| monitor.change(Depth::Checkpoint, change))
+        self.blocking(|monitor| monitor.change(Saving::Always, change))
             .await
     }
 
     pub(crate) async fn record_probe(&self, verdict: Verdict) -> Result<()> {
         let record = move |engine: &mut Engine, _| Ok(((), engine.record_probe(verdict.clone())));
-        self.blocking(|monitor| monitor.change(Depth::Records, record))
+        self.blocking(|monitor| monitor.change(Saving::WithEvents, record))
             .await
     }
 

@@ -3,8 +3,9 @@
 //! Each shard has its own counter and lock. One thread sweeps all shards into a single journal row,
 //! together with the batches' idempotency keys, and only then answers those who wait.
 
+use std::collections::BTreeSet;
 use std::mem::take;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::DaemonError;
 use super::metrics::Metrics;
 use super::problems::{Duty, Problems};
-use crate::drift::{Counter, Delta, Observation, Settings};
+use crate::drift::{Counter, Delta, Observation, Roster, Settings};
 use crate::shape::time::Timestamp;
 use crate::store::journal::{self, BatchKey};
 use crate::store::{Db, Store};
@@ -30,9 +31,9 @@ const SHARED_PACE: Duration = Duration::from_millis(10);
 /// The same on SQLite, while several clients are sending. A lone client never waits.
 const CROWD_PACE: Duration = Duration::from_millis(1);
 
-/// Each shard's counter remembers every tool that it has met. Once the first holds this many paths
-/// and features, about 30 MB, it does all the counting rather than be copied for every core.
-const LARGEST_TO_COPY: usize = 300_000;
+/// Each shard's counter remembers every tool that it has met. Once the first holds this many
+/// paths, about 5 MB, it does all the counting rather than be copied for every core.
+const LARGEST_TO_COPY: usize = 50_000;
 
 type Answer = Result<(), DaemonError>;
 
@@ -44,10 +45,15 @@ pub(crate) struct Parcel {
     pub key: Option<BatchKey>,
     /// The calls that the hook says it lost.
     pub dropped: u32,
+    /// What the sender's clock read as it sent them.
+    pub sent_at: Option<Timestamp>,
 }
 
 pub(crate) struct Intake {
     shards: Vec<Mutex<Shard>>,
+    roster: Roster,
+    /// The uploads that are being counted.
+    counting: AtomicUsize,
     is_large: AtomicBool,
     committer: OnceLock<Thread>,
     metrics: Arc<Metrics>,
@@ -90,11 +96,12 @@ impl Intake {
     pub(crate) fn new(
         shards: usize,
         settings: &Arc<Settings>,
+        roster: Roster,
         metrics: Arc<Metrics>,
         problems: Arc<Problems>,
     ) -> Self {
         let shard = |_| {
-            let counter = Counter::new(settings.clone());
+            let counter = Counter::sharing(settings.clone(), roster.clone());
             Mutex::new(Shard {
                 counter,
                 group: Group::default(),
@@ -102,6 +109,8 @@ impl Intake {
         };
         Self {
             shards: (0..shards).map(shard).collect(),
+            roster,
+            counting: AtomicUsize::new(0),
             is_large: AtomicBool::new(false),
             committer: OnceLock::new(),
             metrics,
@@ -113,7 +122,7 @@ impl Intake {
         for shard in &self.shards {
             let mut shard = shard.lock();
             shard.settle();
-            shard.counter = Counter::new(settings.clone());
+            shard.counter = Counter::sharing(settings.clone(), self.roster.clone());
         }
     }
 
@@ -142,11 +151,20 @@ impl Intake {
         parcel: &Parcel,
         count: impl FnOnce(&mut Counter, Timestamp) -> T,
     ) -> (T, oneshot::Receiver<Answer>) {
-        let mut shard = self.free_shard();
+        // Uploads that come one after another meet one counter, and so are sampled as in a replay.
+        let is_alone = self.counting.fetch_add(1, Ordering::Relaxed) == 0;
+        let mut shard = if is_alone {
+            self.shards[0].lock()
+        } else {
+            self.free_shard()
+        };
         if parcel.key.is_some() {
             shard.settle();
         }
+        shard.counter.set_sent_at(parcel.sent_at);
         let counted = count(&mut shard.counter, clock::now());
+        shard.counter.set_sent_at(None);
+        self.counting.fetch_sub(1, Ordering::Relaxed);
         let dropped = parcel.dropped.into();
         match parcel.key.map(|key| (key, shard.counter.take())) {
             // A batch that was refused whole may be corrected and sent under the same key.
@@ -264,13 +282,16 @@ impl Group {
     /// Afterwards `delta` and `dropped` include the batches that were new.
     fn write(&mut self, db: &mut dyn Db) -> Result<()> {
         // Daemons that claim the same keys do so in one order, and so cannot deadlock.
-        self.batches.sort_by_key(|batch| batch.key);
-        let now = clock::now();
-        for batch in take(&mut self.batches) {
-            if journal::claim(db, batch.key, now)? {
-                self.delta.merge(batch.delta);
-                self.dropped += batch.dropped;
-            }
+        let mut new = BTreeSet::new();
+        for key in BTreeSet::from_iter(self.batches.iter().map(|batch| batch.key)) {
+            new.extend(journal::claim(db, key, clock::now())?.then_some(key));
+        }
+        for batch in take(&mut self.batches)
+            .into_iter()
+            .filter(|it| new.remove(&it.key))
+        {
+            self.delta.merge(batch.delta);
+            self.dropped += batch.dropped;
         }
         if !self.delta.is_empty() {
             journal::append(db, self.delta.encode())?;

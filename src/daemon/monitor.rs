@@ -1,4 +1,4 @@
-//! Runs the engine over the store: elects a leader, judges every second, and saves what follows.
+//! Runs the engine over the store: elects a leader, reads the journal every second, and saves what follows.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,7 +9,7 @@ use tokio::sync::{broadcast, watch};
 
 use super::Config;
 use super::problems::{Duty, Problems};
-use super::replica::{Depth, Replica};
+use super::replica::Replica;
 use crate::alert::{self, outbox};
 use crate::drift::Settings;
 use crate::incident::{Engine, Event};
@@ -26,6 +26,13 @@ const CHECKPOINT_SPACING: u32 = 30;
 const LONGEST_JOURNAL: usize = 32 << 20;
 /// Tries at a change while other daemons keep saving first.
 const ATTEMPTS: usize = 20;
+
+/// When a change to the engine is saved at once. Otherwise it waits for the next checkpoint.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Saving {
+    Always,
+    WithEvents,
+}
 
 pub(crate) struct Monitor {
     state: Mutex<State>,
@@ -46,12 +53,12 @@ struct State {
 impl Monitor {
     pub(crate) fn new(
         store: Store,
-        settings: Arc<Settings>,
+        engine: Engine,
         config: watch::Receiver<Arc<Config>>,
         problems: Arc<Problems>,
     ) -> Self {
         let state = State {
-            replica: Replica::new(settings),
+            replica: Replica::new(engine, problems.clone()),
             checkpointed: Instant::now(),
             checkpoint_took: Duration::ZERO,
             expired: Instant::now(),
@@ -73,10 +80,7 @@ impl Monitor {
     /// Loads the store if this daemon leads, so that damage shows before anything is written.
     pub(crate) fn load(&self) -> Result<()> {
         if self.elect()? {
-            self.state
-                .lock()
-                .replica
-                .catch_up(&self.store, clock::now())?;
+            self.state.lock().replica.catch_up(&self.store)?;
         }
         Ok(())
     }
@@ -109,7 +113,7 @@ impl Monitor {
 
     fn judge(&self, replica: &mut Replica) -> Result<()> {
         let judge = |engine: &mut Engine, now| Ok(((), engine.judge(now)));
-        self.attempt(replica, Depth::Records, judge)
+        self.attempt(replica, Saving::WithEvents, judge)
     }
 
     fn tidy(&self, state: &mut State, is_last: bool) -> Result<()> {
@@ -118,9 +122,7 @@ impl Monitor {
         let is_spaced = age >= (state.checkpoint_took * CHECKPOINT_SPACING).min(MINUTE);
         if is_last || (is_due && is_spaced) || state.replica.backlog >= LONGEST_JOURNAL {
             let started = Instant::now();
-            state
-                .replica
-                .save(&self.store, Depth::Checkpoint, |_| Ok(()))?;
+            state.replica.save(&self.store, |_| Ok(()))?;
             state.checkpoint_took = started.elapsed();
             state.checkpointed = Instant::now();
         }
@@ -142,9 +144,11 @@ impl Monitor {
         let replica = &mut self.state.lock().replica;
         let leads = *self.leading.borrow();
         if leads && self.problems.is_healthy() {
-            self.problems.note(Duty::Judging, &self.judge(replica));
+            // A reader sees only incidents whose events are stored.
+            let stored = self.attempt(replica, Saving::WithEvents, |_, _| Ok(((), Vec::new())));
+            self.problems.note(Duty::Judging, &stored);
         }
-        match replica.catch_up(&self.store, clock::now()) {
+        match replica.catch_up(&self.store) {
             Err(error) if !replica.is_loaded() => Err(error),
             _ => Ok(look(&mut replica.engine, clock::now())),
         }
@@ -152,25 +156,27 @@ impl Monitor {
 
     pub(crate) fn change<T>(
         &self,
-        depth: Depth,
+        saving: Saving,
         change: impl FnMut(&mut Engine, Timestamp) -> Result<(T, Vec<Event>)>,
     ) -> Result<T> {
-        self.attempt(&mut self.state.lock().replica, depth, change)
+        self.attempt(&mut self.state.lock().replica, saving, change)
     }
 
-    /// Makes a change to the latest state and saves it with its events. Without events, records
-    /// wait for the next checkpoint.
+    /// Makes a change to the latest state, and saves it with its events and those that the
+    /// journal has led to. Whichever daemon saves first tells them, so each is told once.
     fn attempt<T>(
         &self,
         replica: &mut Replica,
-        depth: Depth,
+        saving: Saving,
         mut change: impl FnMut(&mut Engine, Timestamp) -> Result<(T, Vec<Event>)>,
     ) -> Result<T> {
         for _ in 0..ATTEMPTS {
-            replica.catch_up(&self.store, clock::now())?;
-            let (value, events) = change(&mut replica.engine, clock::now())?;
-            let can_wait = events.is_empty() && depth == Depth::Records;
-            if can_wait || replica.save(&self.store, depth, |db| self.record(db, &events))? {
+            replica.catch_up(&self.store)?;
+            let (value, own_events) = change(&mut replica.engine, clock::now())?;
+            let mut events = replica.engine.take_events();
+            events.extend(own_events);
+            let can_wait = events.is_empty() && saving == Saving::WithEvents;
+            if can_wait || replica.save(&self.store, |db| self.record(db, &events))? {
                 for event in events {
                     alert::log(&event);
                     let _ = self.events.send(event);

@@ -8,14 +8,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::drift::{Delta, Settings, ToolKey};
+use super::problems::Problems;
+use crate::drift::{DamagedError, Delta, ToolKey};
 use crate::incident::{Engine, Saved};
-use crate::shape::time::Timestamp;
 use crate::store::tools::{self, Part};
 use crate::store::{Db, Store, journal};
 
 /// No stored tool has this generation, so the next reload replaces one that has.
 const IN_DOUBT: i64 = 0;
+
+const UNREADABLE: &str = "A row of the store's journal was damaged, so its calls were not counted. It was set \
+    aside in the table `damaged_journal`, and all else is judged as usual. Check the disk, then empty that table.";
 
 pub(crate) struct Replica {
     pub engine: Engine,
@@ -27,20 +30,17 @@ pub(crate) struct Replica {
     applied: BTreeSet<i64>,
     /// Their size.
     pub backlog: usize,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Depth {
-    /// Incidents and decisions only.
-    Records,
-    /// Tallies too, which lets the journal go.
-    Checkpoint,
+    /// Those of them that could not be read.
+    unreadable: Vec<i64>,
+    problems: Arc<Problems>,
 }
 
 impl Replica {
-    pub(crate) fn new(settings: Arc<Settings>) -> Self {
+    pub(crate) fn new(engine: Engine, problems: Arc<Problems>) -> Self {
         Self {
-            engine: Engine::new(settings),
+            engine,
+            unreadable: Vec::new(),
+            problems,
             generation: None,
             loaded: BTreeMap::new(),
             applied: BTreeSet::new(),
@@ -52,7 +52,7 @@ impl Replica {
         self.generation.is_some()
     }
 
-    pub(crate) fn catch_up(&mut self, store: &Store, now: Timestamp) -> Result<()> {
+    pub(crate) fn catch_up(&mut self, store: &Store) -> Result<()> {
         store.read_blocking(|db| {
             let generation = tools::generation(db)?;
             if self.generation != Some(generation) {
@@ -60,9 +60,15 @@ impl Replica {
                 self.reload(db)?;
                 self.generation = Some(generation);
             }
-            journal::read_new(db, &mut self.applied, |bytes| {
-                let delta = Delta::decode(bytes).context("the store's journal is damaged")?;
-                self.engine.apply(&delta, now);
+            journal::read_new(db, &mut self.applied, |id, bytes| {
+                match Delta::decode(bytes) {
+                    Ok(delta) => self.engine.apply(&delta),
+                    Err(newer @ DamagedError::Newer(_)) => return Err(newer.into()),
+                    Err(_) => {
+                        self.unreadable.push(id);
+                        self.problems.advise(UNREADABLE.into());
+                    }
+                }
                 self.backlog += bytes.len();
                 Ok(())
             })
@@ -71,7 +77,12 @@ impl Replica {
 
     /// Loads every tool that has changed, here or in the store.
     fn reload(&mut self, db: &mut dyn Db) -> Result<()> {
-        self.take_changes(Depth::Checkpoint);
+        self.take_changes();
+        self.engine.take_events();
+        self.unreadable.clear();
+        if journal::has_damaged(db)? {
+            self.problems.advise(UNREADABLE.into());
+        }
         self.applied.clear();
         self.backlog = 0;
         let stored = tools::list(db)?;
@@ -92,29 +103,25 @@ impl Replica {
     }
 
     /// The changed records, and the tools with changed tallies. Both are in doubt until saved.
-    fn take_changes(&mut self, depth: Depth) -> (Vec<Saved>, Vec<ToolKey>) {
+    fn take_changes(&mut self) -> (Vec<Saved>, Vec<ToolKey>) {
         let records = self.engine.take_records();
-        let histories = match depth {
-            Depth::Records => Vec::new(),
-            Depth::Checkpoint => self.engine.take_changed_histories(),
-        };
+        let histories = self.engine.take_changed_histories();
         let keys = records.iter().map(|(key, _)| key).chain(&histories);
         self.loaded.extend(keys.map(|key| (key.clone(), IN_DOUBT)));
         (records, histories)
     }
 
-    /// Saves what changed, and does `also` in the same transaction. Returns false, having written
+    /// Saves what changed, lets the journal go, and does `also` in the same transaction. Returns false, having written
     /// nothing, if another daemon saved first.
     pub(crate) fn save(
         &mut self,
         store: &Store,
-        depth: Depth,
         also: impl FnOnce(&mut dyn Db) -> Result<()>,
     ) -> Result<bool> {
-        let (records, histories) = self.take_changes(depth);
+        let (records, histories) = self.take_changes();
         let keys = records.iter().map(|(key, _)| key).chain(&histories);
         let keys: Vec<_> = keys.cloned().collect();
-        if depth == Depth::Checkpoint && keys.is_empty() && self.applied.is_empty() {
+        if keys.is_empty() && self.applied.is_empty() {
             return Ok(true);
         }
         let seen = self.generation.take().context("the store is not loaded")?;
@@ -129,19 +136,17 @@ impl Replica {
             for key in &histories {
                 tools::save(db, key, Part::History, self.engine.history(key))?;
             }
-            if depth == Depth::Checkpoint {
-                journal::delete(db, &self.applied)?;
-            }
+            journal::set_aside(db, &self.unreadable)?;
+            journal::delete(db, &self.applied)?;
             also(db).map(|()| true)
         })?;
         if saved {
             self.generation = Some(seen + 1);
             self.loaded
                 .extend(keys.into_iter().map(|key| (key, seen + 1)));
-            if depth == Depth::Checkpoint {
-                self.applied.clear();
-                self.backlog = 0;
-            }
+            self.applied.clear();
+            self.unreadable.clear();
+            self.backlog = 0;
         }
         Ok(saved)
     }

@@ -30,6 +30,12 @@ pub enum ChangeKind {
     Stuck,
     /// A list stops at a length that it used to exceed.
     Capped,
+    /// A list that always had one length has another.
+    Resized,
+    /// A list's records come in another order.
+    Reordered,
+    /// A time has stopped following the clock, or a request's answer has stopped changing.
+    Stale,
     /// Far more calls fail.
     Failing,
     /// A steadily busy tool sends nothing.
@@ -76,12 +82,16 @@ pub struct Change {
     pub evidence: Option<Evidence>,
 }
 
+impl ChangeKind {
+    /// Whether it only ever adds to what callers get.
+    pub fn is_addition(self) -> bool {
+        matches!(self, Self::Added | Self::Filled | Self::NewWord)
+    }
+}
+
 impl Change {
     pub fn new(kind: ChangeKind, path: Path) -> Self {
-        let breaking = !matches!(
-            kind,
-            ChangeKind::Added | ChangeKind::Filled | ChangeKind::NewWord
-        );
+        let breaking = !kind.is_addition();
         Self {
             kind,
             path,
@@ -119,6 +129,11 @@ impl Ratio {
     pub fn rate(self) -> f64 {
         self.count as f64 / self.of.max(1) as f64
     }
+
+    /// The responses that had the chance and did not show it.
+    pub(crate) fn others(self) -> u64 {
+        self.of - self.count
+    }
 }
 
 impl std::ops::Add for Ratio {
@@ -128,17 +143,6 @@ impl std::ops::Add for Ratio {
         Self {
             count: self.count + other.count,
             of: self.of + other.of,
-        }
-    }
-}
-
-impl std::ops::Sub for Ratio {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self {
-            count: self.count - other.count,
-            of: self.of - other.of,
         }
     }
 }
@@ -170,9 +174,12 @@ impl fmt::Display for Change {
             ChangeKind::Moved => write!(f, "{path} moved to {to}"),
             ChangeKind::Renamed => write!(f, "{path} was renamed to {to}"),
             ChangeKind::Removed => write!(f, "{path} is missing"),
-            ChangeKind::Retyped | ChangeKind::Reformatted | ChangeKind::Rescaled => {
-                write!(f, "{path} changed from {was} to {now}")
-            }
+            ChangeKind::Retyped
+            | ChangeKind::Reformatted
+            | ChangeKind::Rescaled
+            | ChangeKind::Resized
+            | ChangeKind::Reordered => write!(f, "{path} changed from {was} to {now}"),
+            ChangeKind::Stale => write!(f, "{path} was {was} and is now {now}"),
             ChangeKind::Nulled => write!(f, "{path} is null"),
             ChangeKind::Emptied => write!(f, "{path} is empty"),
             ChangeKind::Respelled => write!(f, "{path} spells a known word another way"),

@@ -32,6 +32,21 @@ pub struct Field {
 }
 
 impl Contract {
+    /// The objects for which it lists `.*` and no key.
+    pub(super) fn maps(&self) -> Vec<Path> {
+        let mut has_only_data = BTreeMap::new();
+        for steps in self.fields.keys().map(Path::steps) {
+            for (depth, step) in steps.iter().enumerate() {
+                if matches!(step, Step::AnyKey | Step::Key(_)) {
+                    *has_only_data.entry(&steps[..depth]).or_insert(true) &= *step == Step::AnyKey;
+                }
+            }
+        }
+        let maps = has_only_data.into_iter().filter(|&(_, is_map)| is_map);
+        maps.map(|(steps, _)| steps.iter().cloned().collect())
+            .collect()
+    }
+
     /// Allows what `fields` allow as well.
     pub fn widen(&mut self, fields: impl IntoIterator<Item = (Path, Field)>) {
         for (path, other) in fields {

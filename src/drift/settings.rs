@@ -1,10 +1,8 @@
 //! What users can tell detection. The defaults need none of it.
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
@@ -27,32 +25,8 @@ pub struct Settings {
     pub secret: [u8; 32],
     /// The most tools to watch, counting each environment.
     pub max_tools: usize,
-    pub roster: Roster,
     /// One response that breaks its tool's contract is a change, and nothing else is.
     pub strict: bool,
-}
-
-/// The tools being watched. Counters and the engine share it, so that a flood of new names is
-/// refused at the door while every known tool still gets in.
-#[derive(Clone, Debug, Default)]
-pub struct Roster(Arc<Mutex<HashSet<ToolKey>>>);
-
-impl Roster {
-    pub(crate) fn admit(&self, key: &ToolKey, limit: usize) -> bool {
-        let mut tools = self.0.lock();
-        tools.contains(key) || (tools.len() < limit && tools.insert(key.clone()))
-    }
-
-    pub(crate) fn remove(&self, key: &ToolKey) {
-        self.0.lock().remove(key);
-    }
-}
-
-/// Who is on it is no setting, so it never makes two settings differ.
-impl PartialEq for Roster {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -87,7 +61,6 @@ impl Default for Settings {
             probed: BTreeMap::new(),
             secret: [0; 32],
             max_tools: 5000,
-            roster: Roster::default(),
             strict: false,
         }
     }

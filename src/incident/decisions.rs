@@ -1,7 +1,7 @@
 //! People accept a change, take that back, or retire its old side.
 
 use super::lifecycle::Cause;
-use super::watch::Watch;
+use super::tool::Tool;
 use super::{Decision, Engine, Event};
 use crate::drift::{Change, RuleError, ToolKey};
 use crate::shape::Path;
@@ -45,22 +45,21 @@ impl Engine {
         now: Timestamp,
         dry_run: bool,
     ) -> Result<Decided, DecisionError> {
-        self.decide(key, by, now, (!dry_run).then_some("accepted"), |watch| {
-            let nothing = match watch.record.incident {
+        self.decide(key, by, now, (!dry_run).then_some("accepted"), |tool| {
+            let nothing = match tool.record.incident {
                 Some(_) => DecisionError::OnlyProbes,
                 None => DecisionError::NothingOpen,
             };
-            let changes = chosen(watch.changes(), only)?.ok_or_else(|| nothing(key.clone()))?;
+            let changes = chosen(tool.changes(), only)?.ok_or_else(|| nothing(key.clone()))?;
             if !dry_run {
-                let declared = watch
+                let declared = tool
                     .record
                     .probes
                     .changes()
                     .into_iter()
                     .filter(|change| changes.contains(change));
-                watch.record.probes.allow(declared, by, now);
-                watch
-                    .monitor
+                tool.record.probes.allow(declared, by, now);
+                tool.monitor
                     .accept(|change| changes.contains(change), by, now);
             }
             Ok(changes)
@@ -76,8 +75,8 @@ impl Engine {
         now: Timestamp,
         dry_run: bool,
     ) -> Result<Decided, DecisionError> {
-        self.decide(key, by, now, (!dry_run).then_some("took back"), |watch| {
-            let accepted = watch.accepted();
+        self.decide(key, by, now, (!dry_run).then_some("took back"), |tool| {
+            let accepted = tool.accepted();
             let from = accepted
                 .iter()
                 .map(|rule| rule.at)
@@ -92,12 +91,11 @@ impl Engine {
             let changes = chosen(candidates, only)?
                 .ok_or_else(|| DecisionError::NothingAccepted(key.clone()))?;
             if !dry_run {
-                watch
-                    .record
+                tool.record
                     .probes
                     .allowed
                     .retain(|rule| rule.at < from || !changes.contains(&rule.change));
-                watch.monitor.unaccept(
+                tool.monitor.unaccept(
                     |rule| rule.at >= from && changes.contains(&rule.change),
                     now,
                 );
@@ -114,9 +112,9 @@ impl Engine {
         by: &str,
         now: Timestamp,
     ) -> Result<Decided, DecisionError> {
-        self.decide(key, by, now, Some("retired the old side of"), |watch| {
+        self.decide(key, by, now, Some("retired the old side of"), |tool| {
             let mut changes = Vec::new();
-            for rule in watch
+            for rule in tool
                 .record
                 .probes
                 .allowed
@@ -126,7 +124,7 @@ impl Engine {
                 rule.retired = true;
                 changes.push(rule.change.clone());
             }
-            match watch.monitor.retire(fingerprint, by, now) {
+            match tool.monitor.retire(fingerprint, by, now) {
                 Err(error) if changes.is_empty() => Err(error.into()),
                 retired => Ok([retired.unwrap_or_default(), changes].concat()),
             }
@@ -140,19 +138,20 @@ impl Engine {
         by: &str,
         now: Timestamp,
         verb: Option<&str>,
-        decision: impl FnOnce(&mut Watch) -> Result<Vec<Change>, DecisionError>,
+        decision: impl FnOnce(&mut Tool) -> Result<Vec<Change>, DecisionError>,
     ) -> Result<Decided, DecisionError> {
-        let watch = self
-            .watches
+        let tool = self
+            .tools
             .get_mut(key)
             .ok_or_else(|| DecisionError::UnknownTool(key.clone()))?;
-        let changes = decision(watch)?;
+        let changes = decision(tool)?;
         let Some(verb) = verb else {
             return Ok(Decided {
                 changes,
                 events: Vec::new(),
             });
         };
+        tool.unsaved.history = true;
         let mut named: Vec<_> = changes
             .iter()
             .take(CHANGES_NAMED)
@@ -162,7 +161,7 @@ impl Engine {
             (changes.len() > CHANGES_NAMED)
                 .then(|| format!("and {} more", changes.len() - CHANGES_NAMED)),
         );
-        let decisions = &mut watch.record.decisions;
+        let decisions = &mut tool.record.decisions;
         decisions.push(Decision {
             at: now,
             by: by.into(),
@@ -170,7 +169,7 @@ impl Engine {
         });
         decisions.drain(..decisions.len().saturating_sub(MAX_DECISIONS));
         let events =
-            Vec::from_iter(watch.settle(Cause::Accepted { by }, &self.settings.secret, now));
+            Vec::from_iter(tool.settle(Cause::Accepted { by }, &self.settings.secret, now));
         Ok(Decided { changes, events })
     }
 }

@@ -1,18 +1,17 @@
-//! All tools together: takes in tallies and verdicts, and decides whose turn it is to be judged.
+//! All tools together: takes in calls and verdicts, and keeps time for those that are not being called.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::lifecycle::Cause;
-use super::watch::Watch;
+use super::tool::Tool;
 use super::{Event, Verdict};
-use crate::drift::{Contract, DamagedError, Delta, Settings, Tallies, ToolKey};
+use crate::drift::{
+    Contract, DamagedError, Delta, LEAST_SILENCE, Part, Reader, Roster, Settings, ToolKey,
+};
 use crate::shape::time::{MINUTE, Timestamp};
 
-/// Tools whose new calls held nothing unusual take turns, so many at each judging. That keeps
-/// the cost level with a thousand busy tools.
-const ROUTINE_LOOKS: usize = 24;
 /// A longer pause between judgings is downtime or a clock that jumped, not time spent listening.
 const LONGEST_TICK: Duration = MINUTE.saturating_mul(15);
 
@@ -21,9 +20,10 @@ pub type Saved = (ToolKey, Option<Vec<u8>>);
 
 pub struct Engine {
     pub(super) settings: Arc<Settings>,
-    pub(super) watches: BTreeMap<ToolKey, Watch>,
-    urgent: BTreeSet<ToolKey>,
-    routine: VecDeque<ToolKey>,
+    pub(super) tools: BTreeMap<ToolKey, Tool>,
+    roster: Roster,
+    /// The events that calls and settings have led to since they were last taken.
+    events: Vec<Event>,
     listened: Duration,
     last_sweep: Option<Timestamp>,
     gone_records: Vec<ToolKey>,
@@ -32,11 +32,16 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(settings: Arc<Settings>) -> Self {
+        Self::sharing(settings, Roster::default())
+    }
+
+    /// An engine that keeps the `roster` of the counters that feed it up to date.
+    pub fn sharing(settings: Arc<Settings>, roster: Roster) -> Self {
         Self {
             settings,
-            watches: BTreeMap::new(),
-            urgent: BTreeSet::new(),
-            routine: VecDeque::new(),
+            tools: BTreeMap::new(),
+            roster,
+            events: Vec::new(),
             listened: Duration::ZERO,
             last_sweep: None,
             gone_records: Vec::new(),
@@ -48,107 +53,108 @@ impl Engine {
         &self.settings
     }
 
+    /// Applies new settings, to the past as well.
     pub fn configure(&mut self, settings: Arc<Settings>) {
-        for (key, watch) in &mut self.watches {
-            settings.roster.admit(key, usize::MAX);
-            watch.monitor.configure(key, &settings);
-            if watch.monitor.has_changes() {
-                self.urgent.insert(key.clone());
-            }
+        for (key, tool) in &mut self.tools {
+            tool.unsaved.history |=
+                self.settings.for_tool(&key.tool) != settings.for_tool(&key.tool);
+            tool.monitor.configure(key, &settings);
         }
         self.settings = settings;
     }
 
-    /// Adds calls to the tallies. [`Self::judge`] says what they mean.
-    pub fn apply(&mut self, delta: &Delta, now: Timestamp) {
+    /// Counts and judges calls, each at its own time. The events wait to be taken.
+    pub fn apply(&mut self, delta: &Delta) {
         for (key, parts) in delta.tools() {
-            let watch = self.merge(key, parts, now);
-            let was_waiting = std::mem::replace(&mut watch.is_waiting, true);
-            if parts.iter().any(Tallies::has_surprises) {
-                self.urgent.insert(key.clone());
-            } else if !was_waiting {
-                self.routine.push_back(key.clone());
-            }
+            let events = self.read(key, parts);
+            self.events
+                .extend(events.into_iter().map(|(_, event)| event));
         }
     }
 
-    pub(super) fn merge(&mut self, key: &ToolKey, parts: &[Tallies], now: Timestamp) -> &mut Watch {
-        let listened = self.listened;
-        let watch = self.watch(key);
-        parts
-            .iter()
-            .for_each(|tallies| watch.monitor.merge(tallies, now));
-        (watch.heard, watch.unsaved.history) = (listened, true);
-        watch
-    }
-
-    fn watch(&mut self, key: &ToolKey) -> &mut Watch {
-        self.watches
-            .entry(key.clone())
-            .or_insert_with(|| Watch::new(key.clone(), &self.settings, self.listened))
-    }
-
-    /// Opens, updates and resolves incidents. Call it about once a second.
-    pub fn judge(&mut self, now: Timestamp) -> Vec<Event> {
-        let mut due = Vec::from_iter(std::mem::take(&mut self.urgent));
-        due.extend(self.routine.drain(..ROUTINE_LOOKS.min(self.routine.len())));
-        due.sort_unstable();
-        due.dedup();
-        let secret = self.settings.secret;
-        let mut events: Vec<_> = due
-            .iter()
-            .filter_map(|key| self.watches.get_mut(key)?.look(&secret, now))
-            .collect();
-        events.extend(self.sweep(now));
+    /// Each event comes with the place of the call at which it happened.
+    pub(super) fn read(&mut self, key: &ToolKey, parts: &[Part]) -> Vec<(usize, Event)> {
+        let (listened, secret) = (self.listened, self.settings.secret);
+        let tool = self.tool(key);
+        (tool.heard, tool.unsaved.history, tool.unsaved.record) = (listened, true, true);
+        let (mut events, mut calls) = (Vec::new(), 0);
+        for mut reader in parts.iter().map(Reader::new) {
+            while let Some(turn) = tool.monitor.read(&mut reader) {
+                events.extend(
+                    tool.settle_turn(turn, &secret)
+                        .map(|it| (calls + reader.place, it)),
+                );
+            }
+            calls += reader.calls;
+        }
         events
     }
 
-    /// Once a minute, sees to what time alone changes: silence, adoption and abandoned tools.
-    pub(super) fn sweep(&mut self, now: Timestamp) -> Vec<Event> {
+    fn tool(&mut self, key: &ToolKey) -> &mut Tool {
+        self.tools.entry(key.clone()).or_insert_with(|| {
+            self.roster.admit(key, usize::MAX);
+            Tool::new(key.clone(), &self.settings, self.listened)
+        })
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        std::mem::take(&mut self.events)
+    }
+
+    /// Sees to what time and settings change, and takes all events. Call it about once a second.
+    pub fn judge(&mut self, now: Timestamp) -> Vec<Event> {
+        for tool in self.tools.values_mut() {
+            self.events
+                .extend(tool.settle_settings(&self.settings.secret, now));
+        }
         let last = *self.last_sweep.get_or_insert(now);
-        if (last..last + MINUTE).contains(&now) {
-            return Vec::new();
+        if !(last..last + MINUTE).contains(&now) {
+            self.sweep(now);
         }
-        self.last_sweep = Some(now);
-        self.listened += now.since(last).min(LONGEST_TICK);
+        self.take_events()
+    }
+
+    /// Looks for silence, adoptions and abandoned tools.
+    fn sweep(&mut self, now: Timestamp) {
+        self.pass_time(now);
         let (listened, secret) = (self.listened, self.settings.secret);
-        let mut events = Vec::new();
-        for watch in self.watches.values_mut().filter(|watch| !watch.is_waiting) {
-            if watch.monitor.listen(listened - watch.heard, now)
-                || watch.monitor.may_end_with_time(now)
+        for tool in self.tools.values_mut() {
+            if tool.record.probes.adopt(now) {
+                self.events.extend(tool.settle(Cause::Probe, &secret, now));
+            }
+            let silence = listened - tool.heard;
+            // A tool that is being called keeps its own time, which may be behind.
+            while silence >= LEAST_SILENCE
+                && let Some(turn) = tool
+                    .monitor
+                    .adopt(now)
+                    .or_else(|| tool.monitor.listen(silence, now))
             {
-                events.extend(watch.look(&secret, now));
+                tool.unsaved.history = true;
+                self.events.extend(tool.settle_turn(turn, &secret));
             }
         }
-        for watch in self.watches.values_mut() {
-            if watch.record.probes.adopt(now) {
-                events.extend(watch.settle(Cause::Probe, &secret, now));
-            }
-        }
-        for (key, _) in self.watches.extract_if(.., |_, watch| {
-            !watch.is_waiting && watch.is_abandoned(listened, now)
-        }) {
-            self.settings.roster.remove(&key);
+        for (key, _) in self
+            .tools
+            .extract_if(.., |_, tool| tool.is_abandoned(listened, now))
+        {
+            self.roster.remove(&key);
             self.gone_records.push(key.clone());
             self.gone_histories.push(key);
         }
-        events
+    }
+
+    /// Notes that calls could have come until `now`.
+    pub(super) fn pass_time(&mut self, now: Timestamp) {
+        let last = self.last_sweep.replace(now).unwrap_or(now);
+        self.listened += now.since(last).min(LONGEST_TICK);
     }
 
     pub fn record_probe(&mut self, verdict: Verdict) -> Vec<Event> {
         let (secret, now) = (self.settings.secret, verdict.status.at);
-        let watch = self.watch(&verdict.key);
-        watch.record.probes.record(verdict);
-        if watch.record.probes.has_broken_assertion() {
-            watch.monitor.note_failed_probe();
-        }
-        // An event that is already out may be later than the start of the probe's run.
-        let now = watch
-            .record
-            .incident
-            .as_ref()
-            .map_or(now, |incident| incident.latest.at.max(now));
-        Vec::from_iter(watch.settle(Cause::Probe, &secret, now))
+        let tool = self.tool(&verdict.key);
+        tool.record.probes.record(verdict);
+        Vec::from_iter(tool.settle(Cause::Probe, &secret, now))
     }
 
     /// Forgets the verdicts of probes that are no longer configured.
@@ -162,31 +168,31 @@ impl Engine {
             .map(|(key, name)| (key, name.as_str()))
             .collect();
         let mut events = Vec::new();
-        for (key, watch) in &mut self.watches {
-            if watch
+        for (key, tool) in &mut self.tools {
+            if tool
                 .record
                 .probes
                 .retain(|name| kept.contains(&(key, name)))
             {
-                events.extend(watch.settle(Cause::ProbeRemoved, &self.settings.secret, now));
+                events.extend(tool.settle(Cause::ProbeRemoved, &self.settings.secret, now));
             }
         }
         events
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &ToolKey> {
-        self.watches.keys()
+        self.tools.keys()
     }
 
     /// What is normal or accepted for a tool. `None` if no response is known.
-    pub fn export(&self, key: &ToolKey, now: Timestamp) -> Option<Contract> {
-        self.watches.get(key)?.monitor.contract(key, now)
+    pub fn export(&self, key: &ToolKey) -> Option<Contract> {
+        self.tools.get(key)?.monitor.contract(key)
     }
 
     /// What a probe may hold a tool to: its baseline file until a change is accepted, else what
     /// was learned. `None` while it is still learning.
-    pub fn accepted_contract(&self, key: &ToolKey, now: Timestamp) -> Option<Contract> {
-        let monitor = self.watches.get(key).map(|watch| &watch.monitor);
+    pub fn accepted_contract(&self, key: &ToolKey) -> Option<Contract> {
+        let monitor = self.tools.get(key).map(|tool| &tool.monitor);
         let written = self
             .settings
             .contract(key)
@@ -194,39 +200,38 @@ impl Engine {
         written.cloned().or_else(|| {
             monitor
                 .filter(|monitor| !monitor.is_learning())?
-                .contract(key, now)
+                .contract(key)
         })
     }
 
     /// The incidents and decisions that changed since they were last taken.
     pub fn take_records(&mut self) -> Vec<Saved> {
         let gone = self.gone_records.drain(..).map(|key| (key, None));
-        let changed = self.watches.iter_mut().filter_map(|(key, watch)| {
-            watch
-                .take_record()
-                .map(|record| (key.clone(), Some(record)))
-        });
+        let changed = self
+            .tools
+            .iter_mut()
+            .filter_map(|(key, tool)| tool.take_record().map(|record| (key.clone(), Some(record))));
         gone.chain(changed).collect()
     }
 
     /// The tools whose tallies changed, or went, since this was last asked.
     pub fn take_changed_histories(&mut self) -> Vec<ToolKey> {
-        let changed = self.watches.iter_mut().filter_map(|(key, watch)| {
-            std::mem::take(&mut watch.unsaved.history).then(|| key.clone())
+        let changed = self.tools.iter_mut().filter_map(|(key, tool)| {
+            std::mem::take(&mut tool.unsaved.history).then(|| key.clone())
         });
         self.gone_histories.drain(..).chain(changed).collect()
     }
 
     /// A tool's tallies, for storing.
     pub fn history(&self, key: &ToolKey) -> Option<Vec<u8>> {
-        Some(self.watches.get(key)?.monitor.encode_history())
+        Some(self.tools.get(key)?.monitor.encode_history())
     }
 
     /// A tool's history and record, for [`Self::restore`] in another engine.
     pub fn snapshot(&self, key: &ToolKey) -> Option<(Vec<u8>, Vec<u8>)> {
-        self.watches
+        self.tools
             .get(key)
-            .map(|watch| (watch.monitor.encode_history(), watch.encode_record()))
+            .map(|tool| (tool.monitor.encode_history(), tool.encode_record()))
     }
 
     /// Replaces a tool with what was stored of it, or removes it if nothing was.
@@ -237,23 +242,16 @@ impl Engine {
         record: Option<&[u8]>,
     ) -> Result<(), DamagedError> {
         if history.or(record).is_none() {
-            self.watches.remove(&key);
+            self.tools.remove(&key);
             return Ok(());
         }
         let heard = self
-            .watches
+            .tools
             .get(&key)
-            .map_or(self.listened, |watch| watch.heard);
-        let mut watch = Watch::restore(key.clone(), history, record, &self.settings, heard)?;
-        // Its last calls may have been saved before their turn came.
-        watch.is_waiting = true;
-        if !self
-            .watches
-            .insert(key.clone(), watch)
-            .is_some_and(|old| old.is_waiting)
-        {
-            self.routine.push_back(key);
-        }
+            .map_or(self.listened, |tool| tool.heard);
+        let tool = Tool::restore(key.clone(), history, record, &self.settings, heard)?;
+        self.roster.admit(&key, usize::MAX);
+        self.tools.insert(key, tool);
         Ok(())
     }
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::watch::Watch;
+use super::tool::Tool;
 use super::{Event, EventKind, Severity};
-use crate::drift::{Change, ChangeKind, Ended};
+use crate::drift::{Change, ChangeKind, Closed, Turn};
 use crate::shape::time::Timestamp;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Incident {
+pub(crate) struct Incident {
     /// What was last told, with the changes that are open now.
     pub latest: Event,
     peak: Severity,
@@ -20,10 +20,11 @@ pub struct Incident {
 
 /// What may have ended an incident.
 #[derive(Clone, Copy)]
-pub enum Cause<'a> {
-    Traffic(Option<Ended>),
+pub(crate) enum Cause<'a> {
+    Traffic(Option<Closed>),
     Probe,
     ProbeRemoved,
+    Settings,
     Accepted { by: &'a str },
 }
 
@@ -35,10 +36,13 @@ impl Cause<'_> {
                 .is_some_and(|change| change.kind == kind)
         };
         match self {
-            Self::Traffic(Some(Ended::Adopted)) => {
-                "the additions have lasted a day, and are now part of the baseline".into()
+            Self::Traffic(Some(Closed::Adopted)) => {
+                "it has lasted a day, and is now part of the baseline".into()
             }
-            Self::Traffic(Some(Ended::Learned)) => {
+            Self::Traffic(Some(Closed::Folded)) => {
+                "the keys that changed turned out to be data".into()
+            }
+            Self::Traffic(Some(Closed::Learned)) => {
                 "this came and went on three separate days, so it is now learned as normal".into()
             }
             Self::Traffic(_) if was(ChangeKind::Silent) => "calls are coming again".into(),
@@ -46,6 +50,7 @@ impl Cause<'_> {
                 "calls succeed as often as before".into()
             }
             Self::Traffic(_) => "fresh responses are unchanged".into(),
+            Self::Settings => "the settings now allow it".into(),
             Self::Probe if was(ChangeKind::Redeclared) && last.probes.is_empty() => {
                 "what was declared is taken back, or is harmless and has lasted a day".into()
             }
@@ -56,19 +61,29 @@ impl Cause<'_> {
     }
 }
 
-impl Watch {
-    /// Judges the tool's traffic.
-    pub fn look(&mut self, secret: &[u8; 32], now: Timestamp) -> Option<Event> {
-        self.is_waiting = false;
-        let ended = self
-            .monitor
-            .look(now, self.record.probes.has_broken_assertion());
-        self.settle(Cause::Traffic(ended), secret, now)
+impl Tool {
+    pub(crate) fn settle_turn(&mut self, turn: Turn, secret: &[u8; 32]) -> Option<Event> {
+        self.settle(Cause::Traffic(turn.closed), secret, turn.at)
+    }
+
+    /// Settings can end a change, by leaving its path out or making it optional.
+    pub(crate) fn settle_settings(&mut self, secret: &[u8; 32], now: Timestamp) -> Option<Event> {
+        let told = &self.record.incident.as_ref()?.latest.changes;
+        (told.len() != self.changes().len()).then(|| self.settle(Cause::Settings, secret, now))?
     }
 
     /// Brings the incident in line with the evidence.
-    pub fn settle(&mut self, cause: Cause, secret: &[u8; 32], now: Timestamp) -> Option<Event> {
+    pub(crate) fn settle(
+        &mut self,
+        cause: Cause,
+        secret: &[u8; 32],
+        now: Timestamp,
+    ) -> Option<Event> {
         self.unsaved.record = true;
+        self.monitor
+            .set_probe_failing(self.record.probes.has_broken_assertion());
+        // A probe's run or a call's own time may be earlier than an event that is already out.
+        let now = (self.record.incident.as_ref()).map_or(now, |it| it.latest.at.max(now));
         let changes = self.changes();
         let Some((severity, title)) = self.assess(&changes) else {
             let Incident { latest, peak, .. } = self.record.incident.take()?;
@@ -122,11 +137,11 @@ impl Watch {
     }
 
     /// The open incident, with the figures of this moment.
-    pub fn incident(&self, now: Timestamp) -> Option<Event> {
-        self.record
-            .incident
-            .as_ref()
-            .map(|incident| self.with_figures(&incident.latest, now))
+    pub(crate) fn incident(&self, now: Timestamp) -> Option<Event> {
+        self.record.incident.as_ref().map(|incident| Event {
+            changes: self.changes(),
+            ..self.with_figures(&incident.latest, now)
+        })
     }
 
     fn assess(&self, changes: &[Change]) -> Option<(Severity, &'static str)> {
@@ -166,7 +181,10 @@ impl Watch {
             {
                 (Severity::Info, "tool declaration changed")
             }
-            () => (Severity::Info, "new fields"),
+            () if changes.iter().all(|change| change.kind.is_addition()) => {
+                (Severity::Info, "new fields")
+            }
+            () => (Severity::Info, "responses look different"),
         })
     }
 

@@ -8,9 +8,9 @@ mod event;
 mod lifecycle;
 mod probes;
 mod replay;
+mod tool;
 mod verdict;
 mod view;
-mod watch;
 
 pub use crate::drift::{PathView, ShapeView, Slice};
 pub use decisions::{Decided, DecisionError};

@@ -14,7 +14,7 @@ const MAX_ALLOWED: usize = 500;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Probes {
+pub(crate) struct Probes {
     latest: BTreeMap<String, Latest>,
     /// Changes to an MCP server's declarations that a person accepted or a day adopted.
     pub allowed: Vec<Accepted>,
@@ -35,7 +35,7 @@ fn is_same(a: &Change, b: &Change) -> bool {
 }
 
 impl Probes {
-    pub fn record(
+    pub(crate) fn record(
         &mut self,
         Verdict {
             status, declared, ..
@@ -92,12 +92,17 @@ impl Probes {
     }
 
     /// Whether any was forgotten.
-    pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) -> bool {
+    pub(crate) fn retain(&mut self, is_kept: impl Fn(&str) -> bool) -> bool {
         let is_gone = |name: &String, it: &mut Latest| !it.status.is_overheard() && !is_kept(name);
         self.latest.extract_if(.., is_gone).count() > 0
     }
 
-    pub fn allow(&mut self, changes: impl IntoIterator<Item = Change>, by: &str, at: Timestamp) {
+    pub(crate) fn allow(
+        &mut self,
+        changes: impl IntoIterator<Item = Change>,
+        by: &str,
+        at: Timestamp,
+    ) {
         let accepted = |change| Accepted {
             change,
             at,
@@ -110,11 +115,11 @@ impl Probes {
             .drain(..self.allowed.len().saturating_sub(MAX_ALLOWED));
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.latest.values().all(|it| it.status.is_overheard())
     }
 
-    pub fn statuses(&self) -> Vec<ProbeStatus> {
+    pub(crate) fn statuses(&self) -> Vec<ProbeStatus> {
         self.latest
             .values()
             .map(|latest| latest.status.clone())
@@ -122,12 +127,12 @@ impl Probes {
             .collect()
     }
 
-    pub fn has_broken_assertion(&self) -> bool {
+    pub(crate) fn has_broken_assertion(&self) -> bool {
         self.latest.values().any(|latest| latest.is_broken)
     }
 
     /// The names of the probes that hold an incident open.
-    pub fn failing(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn failing(&self) -> impl Iterator<Item = &String> {
         let failing = self
             .latest
             .values()
@@ -147,7 +152,7 @@ impl Probes {
     }
 
     /// Two probes of one server report the same changes, which are listed once.
-    pub fn changes(&self) -> Vec<Change> {
+    pub(crate) fn changes(&self) -> Vec<Change> {
         let mut changes: Vec<Change> = Vec::new();
         for (change, _) in self.open_declarations() {
             if !changes.iter().any(|known| is_same(known, change)) {

@@ -1,73 +1,47 @@
 //! Runs the engine over a recording, in which each call's own time is the present.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::watch::Watch;
 use super::{Engine, Event, EventKind};
 use crate::drift::{Counter, Settings, ToolKey, is_busy};
-use crate::shape::time::{HOUR, MINUTE, Timestamp};
+use crate::shape::time::{MINUTE, Timestamp};
 
-/// A call that may complete some evidence is judged at once. Other calls are judged together, a
-/// quarter as many as came since the tool's last event, within these bounds.
-const BATCH: (u64, u64) = (8, 2048);
-/// The most looks in a row that such calls can claim, and the calls that earn another.
-const PROMPT_LOOKS: u64 = 96;
-const CALLS_PER_PROMPT_LOOK: u64 = 128;
+/// Calls are handed to the engine so many at a time. That changes no event, only the cost.
+const BATCH: usize = 32_768;
 const SWEEP_EVERY: Duration = MINUTE.saturating_mul(10);
-/// After this many late calls in a row, it was the early one that had the wrong time.
-const LATE_RUN: u32 = 8;
 
 pub struct Replay {
     engine: Engine,
     /// By the tool's number in the counter.
-    clocks: Vec<Clock>,
+    tools: Vec<Calls>,
+    /// The tool of each call that the engine has not seen yet.
+    waiting: Vec<usize>,
     next_sweep: Timestamp,
     events: Vec<Event>,
     calls: u64,
     steps_back: u64,
-    /// The first sight of something may already be a change.
-    is_impatient: bool,
 }
 
 #[derive(Clone, Default)]
-struct Clock {
-    now: Timestamp,
-    previous_call: Timestamp,
-    late_run: u32,
-    first_call: Timestamp,
-    calls: u64,
-    /// Its number of calls at its last event, at its last look, and at its next routine one.
-    told_at: u64,
-    looked_at: u64,
-    due_at: u64,
-    /// The call up to which its prompt looks have used what calls earn.
-    spent: u64,
-}
-
-impl Clock {
-    fn claim_prompt_look(&mut self) -> bool {
-        let is_allowed = self.spent < self.calls + PROMPT_LOOKS * CALLS_PER_PROMPT_LOOK;
-        if is_allowed {
-            self.spent = self.spent.max(self.calls) + CALLS_PER_PROMPT_LOOK;
-        }
-        is_allowed
-    }
+struct Calls {
+    first: Timestamp,
+    last: Timestamp,
+    count: u64,
 }
 
 impl Replay {
     /// The replay, and the counter whose every call it must [`Self::follow`].
     pub fn new(settings: Arc<Settings>) -> (Self, Counter) {
-        let engine = Engine::new(Arc::clone(&settings));
         let replay = Self {
-            engine,
-            clocks: Vec::new(),
+            engine: Engine::new(Arc::clone(&settings)),
+            tools: Vec::new(),
+            waiting: Vec::new(),
             next_sweep: Timestamp::default(),
             events: Vec::new(),
             calls: 0,
             steps_back: 0,
-            is_impatient: settings.strict
-                || settings.tools.values().any(|tool| tool.min_changed <= 2),
         };
         (replay, Counter::for_recording(settings))
     }
@@ -75,93 +49,72 @@ impl Replay {
     /// Takes in the call that `counter` has just counted.
     #[inline]
     pub fn follow(&mut self, counter: &mut Counter) {
-        let Some(call) = counter.take_latest() else {
+        let Some((tool, at)) = counter.take_latest() else {
             return;
         };
-        if self.clocks.len() <= call.tool {
-            self.clocks.resize(call.tool + 1, Clock::default());
+        if self.tools.len() <= tool {
+            self.tools.resize(tool + 1, Calls::default());
         }
-        let clock = &mut self.clocks[call.tool];
-        self.calls += 1;
-        self.steps_back +=
-            u64::from(call.at < std::mem::replace(&mut clock.previous_call, call.at));
-        clock.late_run = if call.at + HOUR < clock.now {
-            clock.late_run + 1
-        } else {
-            0
-        };
-        clock.now = if clock.late_run >= LATE_RUN {
-            call.at
-        } else {
-            clock.now.max(call.at)
-        };
-        clock.calls += 1;
-        if clock.calls == 1 {
-            clock.first_call = call.at;
-        }
-        let now = clock.now;
-        let is_breach = call.starts && self.is_impatient;
-        if clock.calls >= clock.due_at || is_breach || call.decisive && clock.claim_prompt_look() {
-            self.look(call.tool, counter);
-        }
-        if now >= self.next_sweep {
-            self.sweep(counter, now);
+        let calls = &mut self.tools[tool];
+        calls.first = if calls.count == 0 { at } else { calls.first };
+        self.steps_back += u64::from(at < std::mem::replace(&mut calls.last, at));
+        (calls.count, self.calls) = (calls.count + 1, self.calls + 1);
+        self.waiting.push(tool);
+        if at >= self.next_sweep {
+            self.sweep(counter, at);
+        } else if self.waiting.len() >= BATCH {
+            self.catch_up(counter);
         }
     }
 
-    #[inline(never)]
-    fn look(&mut self, tool: usize, counter: &mut Counter) -> &mut Watch {
-        let clock = &mut self.clocks[tool];
-        let secret = self.engine.settings.secret;
-        let tallies = counter.take_tool(tool);
-        let watch = self.engine.merge(counter.key_of(tool), &tallies, clock.now);
-        if let Some(event) = watch.look(&secret, clock.now) {
-            self.events.push(event);
-            clock.told_at = clock.calls;
+    /// Judges the calls so far. Their events come in the order of the calls that led to them.
+    pub fn catch_up(&mut self, counter: &mut Counter) {
+        let mut events = Vec::new();
+        for (key, parts) in counter.take().tools() {
+            events.extend(
+                self.engine
+                    .read(key, parts)
+                    .into_iter()
+                    .map(|(call, it)| (key.clone(), call, it)),
+            );
         }
-        clock.looked_at = clock.calls;
-        clock.due_at = clock.calls + ((clock.calls - clock.told_at) / 4).clamp(BATCH.0, BATCH.1);
-        // The counter may soon hold calls that the engine has not seen, so this is no silence.
-        watch.is_waiting = true;
-        watch
+        if !events.is_empty() {
+            let mut places = BTreeMap::<_, Vec<usize>>::new();
+            for (place, &tool) in self.waiting.iter().enumerate() {
+                places.entry(counter.key_of(tool)).or_default().push(place);
+            }
+            events.sort_by_key(|(key, call, _)| places[key][*call]);
+            self.events
+                .extend(events.into_iter().map(|(.., event)| event));
+        }
+        self.waiting.clear();
     }
 
-    /// Hands the engine the tools that have paused, where time alone may change something.
+    /// Lets the engine look at the time, if some busy tool has paused for long enough to matter.
     #[inline(never)]
     fn sweep(&mut self, counter: &mut Counter, now: Timestamp) {
         self.next_sweep = now + SWEEP_EVERY;
-        for tool in 0..self.clocks.len() {
-            let clock = &self.clocks[tool];
-            let is_busy = || is_busy(clock.calls, clock.now.since(clock.first_call));
-            if clock.due_at > 0
-                && clock.now + 2 * SWEEP_EVERY <= now
-                && (clock.told_at > 0 || is_busy())
-            {
-                self.look(tool, counter).is_waiting = false;
-                self.clocks[tool].due_at = 0;
-            }
+        let has_paused = |calls: &Calls| {
+            now.since(calls.last) >= SWEEP_EVERY
+                && is_busy(calls.count, calls.last.since(calls.first))
+        };
+        if self.tools.iter().any(has_paused) {
+            self.catch_up(counter);
+            self.events.extend(self.engine.judge(now));
+        } else {
+            self.engine.pass_time(now);
         }
-        self.events.extend(self.engine.sweep(now));
     }
 
     /// Judges what is left, and adds each open incident's latest figures as `updated`.
     pub fn finish(&mut self, counter: &mut Counter) {
-        for tool in 0..self.clocks.len() {
-            if self.clocks[tool].calls > self.clocks[tool].looked_at {
-                self.look(tool, counter);
-            }
-        }
-        for (tool, clock) in self.clocks.iter().enumerate() {
-            let Some(watch) = self.engine.watches.get(counter.key_of(tool)) else {
-                continue;
-            };
-            let told_at = watch
-                .record
-                .incident
-                .as_ref()
-                .map(|incident| incident.latest.at)
-                .unwrap_or_default();
-            let open = watch.incident(clock.now.max(told_at));
+        self.catch_up(counter);
+        for tool in 0..self.tools.len() {
+            let tool = self.engine.tools.get(counter.key_of(tool));
+            let open = tool.and_then(|tool| {
+                let told_at = tool.record.incident.as_ref()?.latest.at;
+                tool.incident(tool.monitor.last_call()?.max(told_at))
+            });
             self.events.extend(open.map(|open| Event {
                 event: EventKind::Updated,
                 sequence: open.sequence + 1,
@@ -178,10 +131,17 @@ impl Replay {
         std::mem::take(&mut self.events)
     }
 
-    /// The engine, and the time that the recording has reached.
-    pub fn state(&self) -> (&Engine, Timestamp) {
-        let now = self.clocks.iter().map(|clock| clock.now).max();
-        (&self.engine, now.unwrap_or_default())
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// The time that the recording has reached.
+    pub fn now(&self) -> Timestamp {
+        self.tools
+            .iter()
+            .map(|calls| calls.last)
+            .max()
+            .unwrap_or_default()
     }
 
     pub fn calls(&self) -> u64 {
@@ -199,10 +159,9 @@ impl Replay {
 
     /// The tools with too little history for a change to show.
     pub fn learning(&self) -> impl Iterator<Item = &ToolKey> {
-        self.engine
-            .watches
-            .iter()
-            .filter(|(_, watch)| watch.monitor.is_learning())
+        let tools = self.engine.tools.iter();
+        tools
+            .filter(|(_, tool)| tool.monitor.is_learning())
             .map(|(key, _)| key)
     }
 }

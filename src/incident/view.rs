@@ -3,9 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::watch::Watch;
+use super::tool::Tool;
 use super::{Engine, Event, ProbeStatus, Severity};
-use crate::drift::{Change, PathView, ShapeView, Slice, ToolKey};
+use crate::drift::{Change, Explanation, PathView, ShapeView, Slice, ToolKey};
+use crate::shape::Path;
 use crate::shape::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -80,48 +81,47 @@ pub struct Decision {
 impl Engine {
     /// Every tool, by name.
     pub fn summaries(&self, now: Timestamp) -> Vec<ToolSummary> {
-        self.watches
-            .values()
-            .map(|watch| watch.summary(now))
-            .collect()
+        self.tools.values().map(|tool| tool.summary(now)).collect()
     }
 
     pub fn detail(&self, key: &ToolKey, now: Timestamp) -> Option<ToolDetail> {
-        self.watches.get(key).map(|watch| ToolDetail {
-            summary: watch.summary(now),
-            shapes: watch.monitor.shapes(now),
-            paths: watch.monitor.paths(now),
-            timeline: watch.monitor.timeline(now),
-            accepted: watch.accepted(),
-            decisions: watch.record.decisions.clone(),
+        self.tools.get(key).map(|tool| ToolDetail {
+            summary: tool.summary(now),
+            shapes: tool.monitor.shapes(),
+            paths: tool.monitor.paths(),
+            timeline: tool.monitor.timeline(now),
+            accepted: tool.accepted(),
+            decisions: tool.record.decisions.clone(),
         })
+    }
+
+    /// The verdict on each symptom at or below `within`, with its reason.
+    pub fn explain(&self, key: &ToolKey, within: &Path) -> Option<Vec<Explanation>> {
+        Some(self.tools.get(key)?.monitor.explain(within))
     }
 
     /// The changes that were allowed for a tool.
     pub fn accepted(&self, key: &ToolKey) -> Vec<Accepted> {
-        self.watches
-            .get(key)
-            .map(Watch::accepted)
-            .unwrap_or_default()
+        self.tools.get(key).map(Tool::accepted).unwrap_or_default()
     }
 
     /// The open incidents with the figures of this moment, the gravest and then the newest first.
     pub fn incidents(&self, now: Timestamp) -> Vec<Event> {
         let mut open: Vec<_> = self
-            .watches
+            .tools
             .values()
-            .filter_map(|watch| watch.incident(now))
+            .filter_map(|tool| tool.incident(now))
             .collect();
         open.sort_by_key(|event| std::cmp::Reverse((event.severity, event.first_seen)));
         open
     }
 
     pub fn incident(&self, key: &ToolKey, now: Timestamp) -> Option<Event> {
-        self.watches.get(key)?.incident(now)
+        self.tools.get(key)?.incident(now)
     }
 }
 
-impl Watch {
+impl Tool {
     fn summary(&self, now: Timestamp) -> ToolSummary {
         let traffic = self.monitor.traffic(now);
         let open = self
@@ -166,8 +166,8 @@ impl Watch {
             change: rule.change.clone(),
             at: rule.at,
             by: rule.by.clone(),
-            retired: rule.retired.is_some(),
-            old_last_seen: self.monitor.old_last_seen(rule),
+            retired: rule.is_retired,
+            old_last_seen: rule.old_last_seen,
         });
         rules
             .chain(self.record.probes.allowed.iter().cloned())

@@ -27,8 +27,8 @@ pub(crate) trait Audience {
     /// Takes in what a provider said of itself, after the calls so far.
     fn hear(&mut self, statement: Statement);
 
-    /// Called whenever the input so far has been counted.
-    fn caught_up(&mut self) -> Result<()>;
+    /// Called whenever the input so far has been counted. More `may_wait` a long time to come.
+    fn caught_up(&mut self, may_wait: bool) -> Result<()>;
 }
 
 pub(crate) struct Played {
@@ -186,7 +186,7 @@ fn in_pieces<A: Audience>(
             continue;
         }
         let used = read(&buffer[..filled], length == 0, to);
-        to.caught_up()?;
+        to.caught_up(filled < buffer.len())?;
         if length == 0 {
             return Ok(());
         }

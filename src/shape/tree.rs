@@ -46,7 +46,8 @@ pub struct Paths {
     keys: String,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Paths")]
 pub struct PathTree {
     paths: Paths,
     index: HashTable<NodeId>,
@@ -126,15 +127,6 @@ impl Paths {
         steps.into_iter().collect()
     }
 
-    /// Each node's children, by its id.
-    pub fn children(&self) -> Vec<Vec<NodeId>> {
-        let mut children = vec![Vec::new(); self.count()];
-        for node in self.descendants() {
-            children[self.parent(node) as usize].push(node);
-        }
-        children
-    }
-
     /// Adds a child that the caller knows to be new.
     pub fn push(&mut self, parent: NodeId, link: Link<&str>) -> NodeId {
         let link = match link {
@@ -157,6 +149,25 @@ impl std::ops::Deref for PathTree {
 
     fn deref(&self) -> &Paths {
         &self.paths
+    }
+}
+
+impl Serialize for PathTree {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.paths.serialize(serializer)
+    }
+}
+
+impl From<Paths> for PathTree {
+    fn from(paths: Paths) -> Self {
+        let mut tree = Self::default();
+        for (node, link) in paths
+            .descendants()
+            .filter_map(|n| Some((n, paths.link(n)?)))
+        {
+            tree.intern(paths.parent(node), link);
+        }
+        tree
     }
 }
 

@@ -77,10 +77,21 @@ impl fmt::Display for Type {
 }
 
 /// The types found at one path.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TypeSet(u8);
 
 impl TypeSet {
+    pub const EMPTY: Self = Self(0);
+
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// Whether it has any type but `kind`.
+    pub fn has_other_than(self, kind: Type) -> bool {
+        self.0 & !(1 << kind as u8) != 0
+    }
+
     pub fn insert(&mut self, kind: Type) {
         self.0 |= 1 << kind as u8;
     }

@@ -15,6 +15,8 @@ pub(super) const TABLES: &str = "
     CREATE INDEX batches_by_age ON batches (at);
     CREATE TABLE ballast (data BLOB NOT NULL)";
 
+pub(super) const DAMAGED: &str = "CREATE TABLE damaged_journal (delta BLOB NOT NULL)";
+
 /// One statement reads about this many bytes at most, which bounds the memory for a long journal.
 const RUN_BYTES: i64 = 1 << 20;
 
@@ -51,7 +53,7 @@ pub fn append(db: &mut dyn Db, delta: Vec<u8>) -> Result<u64> {
 pub fn read_new(
     db: &mut dyn Db,
     seen: &mut BTreeSet<i64>,
-    mut each: impl FnMut(&[u8]) -> Result<()>,
+    mut each: impl FnMut(i64, &[u8]) -> Result<()>,
 ) -> Result<()> {
     let sizes = db.query(
         "SELECT id, CAST(length(delta) AS BIGINT) FROM journal ORDER BY id",
@@ -63,11 +65,24 @@ pub fn read_new(
     for run in runs(sizes) {
         let sql = "SELECT id, delta FROM journal WHERE id BETWEEN $1 AND $2 ORDER BY id";
         for row in db.query(sql, params![*run.start(), *run.end()])? {
-            each(&row.get::<Vec<u8>>(1)?)?;
+            each(row.get(0)?, &row.get::<Vec<u8>>(1)?)?;
             seen.insert(row.get(0)?);
         }
     }
     Ok(())
+}
+
+/// Copies rows that could not be read to where a person can look at them.
+pub(crate) fn set_aside(db: &mut dyn Db, ids: &[i64]) -> Result<()> {
+    let sql = "INSERT INTO damaged_journal SELECT delta FROM journal WHERE id = $1";
+    ids.iter()
+        .try_for_each(|&id| db.execute(sql, params![id]).map(drop))
+}
+
+pub(crate) fn has_damaged(db: &mut dyn Db) -> Result<bool> {
+    Ok(!db
+        .query("SELECT CAST(1 AS BIGINT) FROM damaged_journal LIMIT 1", &[])?
+        .is_empty())
 }
 
 pub fn delete(db: &mut dyn Db, ids: &BTreeSet<i64>) -> Result<()> {

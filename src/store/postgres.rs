@@ -142,6 +142,10 @@ impl Backend for Server {
             Some(row) => schema::check_format(row.get(0)?)?,
             None => _ = db.execute("INSERT INTO format VALUES ($1)", params![schema::FORMAT])?,
         }
+        db.execute(
+            "UPDATE format SET version = $1 WHERE version < $1",
+            params![schema::FORMAT],
+        )?;
         Ok(())
     }
 

@@ -7,9 +7,9 @@ use crate::params;
 use crate::wire::clock;
 
 /// Raised only by a change that older versions could misread. They then refuse the store.
-pub(crate) const FORMAT: i64 = 1;
+pub(crate) const FORMAT: i64 = 2;
 
-/// Each runs once, in this order, and only adds, so that daemons of two versions can share a store.
+/// Each runs once, in this order, and only adds, so that daemons of one format can share a store.
 ///
 /// Columns are `BIGINT`, `TEXT`, `BLOB` or `ROW_ID`, a primary key that counts up.
 const MIGRATIONS: &[(&str, &str)] = &[
@@ -22,6 +22,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("probes", probes::TABLES),
     ("chaos", EXPERIMENTS),
     ("heard", heard::TABLES),
+    ("damaged_journal", journal::DAMAGED),
 ];
 
 const META: &str = "CREATE TABLE meta (secret BLOB NOT NULL, generation BIGINT NOT NULL)";

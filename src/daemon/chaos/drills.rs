@@ -12,7 +12,7 @@ use crate::chaos::drill::Progress;
 use crate::chaos::experiment::Experiment;
 use crate::chaos::stored;
 use crate::daemon::Daemon;
-use crate::drift::{Roster, Settings, ToolKey};
+use crate::drift::{Settings, ToolKey};
 use crate::fault::{Drift, Plan, Scenario, Subject, Target};
 use crate::incident::{Engine, Event, ProbeStatus, Verdict};
 use crate::probe::{Effort, Probe};
@@ -30,15 +30,8 @@ pub(crate) struct Drill {
     probing: BTreeMap<String, (ToolKey, AbortOnDropHandle<ProbeStatus>)>,
 }
 
-/// The daemon's settings, with a roster that a drill may fill.
-pub(crate) async fn settings(daemon: &Daemon) -> Result<Arc<Settings>> {
-    let real = daemon
-        .view(|engine, _| Settings::clone(engine.settings()))
-        .await?;
-    Ok(Arc::new(Settings {
-        roster: Roster::default(),
-        ..real
-    }))
+pub(super) async fn settings(daemon: &Daemon) -> Result<Arc<Settings>> {
+    daemon.view(|engine, _| engine.settings().clone()).await
 }
 
 impl Drill {
@@ -94,7 +87,7 @@ impl Drill {
             self.take_on(daemon, key, progress).await?;
         }
         let now = clock::now();
-        self.engine.apply(&calls, now);
+        self.engine.apply(&calls);
         let mut events = self.engine.judge(now);
 
         let drilled = config
@@ -175,7 +168,7 @@ impl Drill {
 
     fn run_probe(&mut self, probe: Arc<Probe>, effort: Effort, now: Timestamp) {
         let (name, key, plan) = (probe.name.clone(), probe.key.clone(), self.plan.clone());
-        let baseline = self.engine.accepted_contract(&key, now);
+        let baseline = self.engine.accepted_contract(&key);
         let run = tokio::spawn(async move {
             let call = Subject {
                 target: Target::Rest,

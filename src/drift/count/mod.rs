@@ -1,36 +1,36 @@
-//! The hot path: turns calls into a delta, with no lock and no knowledge of any baseline.
+//! The hot path: turns calls into a delta, with no shared lock and no knowledge of any baseline.
 
-mod format;
-mod glance;
-mod log;
-mod novelty;
-mod outcomes;
-mod pace;
-mod pending;
-mod run;
-mod sample;
-mod surprise;
+mod classify;
+mod hash;
+mod kinds;
+mod sampling;
 mod tracker;
+mod values;
 mod words;
 
+use std::collections::HashSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
 use jiter::Jiter;
-use sample::KeyedHash;
-use tracker::{Ending, Tracker};
+use parking_lot::Mutex;
 
-use super::tally::{Delta, Mark, Tallies};
+pub(super) use classify::is_exact_length;
+use hash::KeyedHash;
+pub(super) use kinds::is_tag;
+pub(super) use tracker::digest;
+use tracker::{Content, Tracker};
+
+use super::delta::{Batch, Delta, Part};
+use super::thresholds::TOO_OLD;
+use super::traits::Structure;
 use super::{Observation, Reply, Settings, ToolKey};
-use crate::shape::time::Timestamp;
-
-pub(super) use format::is_exact_length;
-pub(super) use sample::STUCK_RUN;
+use crate::shape::time::{DAY, Timestamp};
 
 pub const LONGEST_NAME: usize = 200;
-/// The paths and features that one counter remembers over all its tools before it starts afresh.
-const MAX_SIZE: usize = 1_500_000;
+/// The paths that one counter remembers over all its tools before the largest start afresh.
+const MAX_SIZE: usize = 500_000;
 
 /// Why a call was not counted.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -43,38 +43,48 @@ pub enum Refusal {
     Control(&'static str),
     #[error("the limit of {0} tools is reached: keep ids out of tool names, or raise `max_tools`")]
     TooManyTools(usize),
+    #[error(
+        "`at` is {0} days ago, which is too old to count in the week that is kept: check the \
+         sender's clock, or use `shapewatch replay` for old calls"
+    )]
+    TooOld(u64),
+}
+
+/// The tools being watched. Counters and the engine share it, so that a flood of new names is
+/// refused at the door while every known tool still gets in.
+#[derive(Clone, Debug, Default)]
+pub struct Roster(Arc<Mutex<HashSet<ToolKey>>>);
+
+impl Roster {
+    pub(crate) fn admit(&self, key: &ToolKey, limit: usize) -> bool {
+        let mut tools = self.0.lock();
+        tools.contains(key) || (tools.len() < limit && tools.insert(key.clone()))
+    }
+
+    pub(crate) fn remove(&self, key: &ToolKey) {
+        self.0.lock().remove(key);
+    }
 }
 
 /// A response that was walked where it stood, before the rest of its observation was read.
 #[derive(Clone, Copy)]
-pub struct Walked {
+pub(crate) struct Walked {
     entry: usize,
     sampled: bool,
-}
-
-/// What counting one call showed.
-#[derive(Clone, Copy)]
-pub struct Counted {
-    /// The tool's number in this counter.
-    pub tool: usize,
-    pub at: Timestamp,
-    /// The call may be the start of a change.
-    pub starts: bool,
-    /// The call may complete the evidence for a change.
-    pub decisive: bool,
 }
 
 struct Entry {
     key: ToolKey,
     tracker: Tracker,
     /// What trackers that were replaced had counted.
-    earlier: Vec<Tallies>,
+    earlier: Vec<Batch>,
     size: usize,
     is_listed: bool,
 }
 
 pub struct Counter {
     settings: Arc<Settings>,
+    roster: Roster,
     entries: Vec<Entry>,
     index: HashTable<usize>,
     hasher: foldhash::fast::RandomState,
@@ -82,14 +92,23 @@ pub struct Counter {
     /// The entries with calls since the last take.
     listed: Vec<usize>,
     size: usize,
-    latest: Option<Counted>,
+    /// The entry and the time of the call that was counted last.
+    latest: Option<(usize, Timestamp)>,
     is_recording: bool,
+    /// When the calls being counted were sent, by their sender's clock.
+    sent_at: Option<Timestamp>,
 }
 
 impl Counter {
     pub fn new(settings: Arc<Settings>) -> Self {
+        Self::sharing(settings, Roster::default())
+    }
+
+    /// A counter whose limit on tools also counts those that others have put on the `roster`.
+    pub fn sharing(settings: Arc<Settings>, roster: Roster) -> Self {
         Self {
             settings,
+            roster,
             entries: Vec::new(),
             index: HashTable::new(),
             hasher: foldhash::fast::RandomState::default(),
@@ -98,6 +117,7 @@ impl Counter {
             size: 0,
             latest: None,
             is_recording: false,
+            sent_at: None,
         }
     }
 
@@ -113,7 +133,7 @@ impl Counter {
         self.is_recording
     }
 
-    /// Roughly the memory that it holds, in paths and features.
+    /// The paths that it remembers, which is roughly the memory that it holds.
     pub fn size(&self) -> usize {
         self.size
     }
@@ -122,10 +142,26 @@ impl Counter {
         &self.settings
     }
 
+    /// Says what the sender's clock read when it sent the next calls, so that their times can be
+    /// put right.
+    pub fn set_sent_at(&mut self, sent_at: Option<Timestamp>) {
+        self.sent_at = sent_at;
+    }
+
     /// An injected call is accepted and leaves no trace.
     pub fn count(&mut self, call: &Observation, now: Timestamp) -> Result<(), Refusal> {
         self.tidy();
         self.count_walked(call, None, now)
+    }
+
+    #[inline]
+    fn time_of(&self, call: &Observation, now: Timestamp) -> Timestamp {
+        match (call.at, self.sent_at) {
+            (None, _) => now,
+            (Some(at), _) if self.is_recording => at,
+            (Some(at), Some(sent_at)) => now - sent_at.since(at),
+            (Some(at), None) => at.min(now),
+        }
     }
 
     /// Walks the next value of `json`, which reads `data`, as a response of `call`'s tool. After
@@ -138,19 +174,18 @@ impl Counter {
         data: &[u8],
         now: Timestamp,
     ) -> Option<Walked> {
+        let at = self.time_of(call, now);
         let entry = self.entry(call).ok()?;
-        let Tracker {
-            walker,
-            sampler,
-            glance,
-            pace,
-            ..
-        } = &mut self.entries[entry].tracker;
-        let sampled = pace.wants_sample(call.at.unwrap_or(now));
+        let tracker = &mut self.entries[entry].tracker;
+        // The call's time may follow its response. A wrong guess only costs a second walk.
+        let is_known = call.at.is_some() || !self.is_recording;
+        let sampled = tracker
+            .sampling
+            .wants(if is_known { at } else { Timestamp::default() });
         let done = if sampled {
-            walker.walk_next(json, data, sampler)
+            tracker.walker.walk_next(json, data, &mut tracker.sampler)
         } else {
-            walker.walk_next(json, data, glance)
+            (tracker.walker).walk_next(json, data, &mut tracker.sampler.lengths)
         };
         done.then_some(Walked { entry, sampled })
     }
@@ -167,38 +202,34 @@ impl Counter {
         if call.injected {
             return Ok(());
         }
-        let at = call.at.unwrap_or(now);
-        let (at, now) = if self.is_recording {
-            (at, at)
-        } else {
-            (at.min(now), now)
-        };
+        let at = self.time_of(call, now);
+        let now = if self.is_recording { at } else { now };
+        if at + TOO_OLD < now {
+            return Err(Refusal::TooOld(now.since(at).as_secs() / DAY.as_secs()));
+        }
         let tool = walked.map_or_else(|| self.entry(call), |walked| Ok(walked.entry))?;
         let entry = &mut self.entries[tool];
-        let ending = match (call.reply, walked) {
-            _ if call.has_failed() => Ending::Without(Mark::Failed),
-            (Reply::Failed | Reply::Unseen, _) => Ending::Without(Mark::Unseen),
-            (Reply::Bytes(response), Some(Walked { sampled, .. })) => {
-                Ending::Walked { response, sampled }
+        let content = match (call.reply, walked) {
+            _ if call.has_failed() => Content::Without(Structure::FAILED),
+            (Reply::Failed | Reply::Unseen, _) => Content::Without(Structure::UNSEEN),
+            (Reply::Bytes(response), Some(Walked { sampled, .. }))
+                if sampled == entry.tracker.sampling.wants(at) =>
+            {
+                Content::Walked { response, sampled }
             }
             (Reply::Bytes(response), _) => entry.tracker.walk(response, at),
         };
-        let surprise = entry.tracker.count(call, ending, at, now);
-        self.latest = Some(Counted {
-            tool,
-            at,
-            starts: surprise.starts,
-            decisive: surprise.decisive,
-        });
+        entry.tracker.count(call, content, at, now);
+        self.latest = Some((tool, at));
         if !std::mem::replace(&mut entry.is_listed, true) {
             self.listed.push(tool);
         }
         Ok(())
     }
 
-    /// The call that was counted last, once.
+    /// The tool's number in this counter and the time of the call that was counted last, once.
     #[inline]
-    pub(crate) fn take_latest(&mut self) -> Option<Counted> {
+    pub(crate) fn take_latest(&mut self) -> Option<(usize, Timestamp)> {
         self.latest.take()
     }
 
@@ -209,20 +240,14 @@ impl Counter {
     /// What was counted since the last take.
     pub fn take(&mut self) -> Delta {
         let mut delta = Delta::default();
-        while let Some(tool) = self.listed.pop() {
-            self.entries[tool].is_listed = false;
-            for tallies in self.take_tool(tool) {
-                delta.push(self.entries[tool].key.clone(), tallies);
+        for tool in self.listed.drain(..) {
+            let entry = &mut self.entries[tool];
+            entry.is_listed = false;
+            for batch in entry.earlier.drain(..).chain(entry.tracker.take()) {
+                delta.push(entry.key.clone(), Part::Calls(batch));
             }
         }
         delta
-    }
-
-    pub(crate) fn take_tool(&mut self, tool: usize) -> Vec<Tallies> {
-        let entry = &mut self.entries[tool];
-        let mut taken = std::mem::take(&mut entry.earlier);
-        taken.extend(entry.tracker.take());
-        taken
     }
 
     #[inline]
@@ -235,10 +260,27 @@ impl Counter {
             });
             self.last_used = match found {
                 Some(&index) => index,
-                None => self.add_entry(admit(&self.settings, name.0, name.1)?),
+                None => self.add_entry(self.admit(name.0, name.1)?),
             };
         }
         Ok(self.last_used)
+    }
+
+    #[cold]
+    fn admit(&self, tool: &str, env: &str) -> Result<ToolKey, Refusal> {
+        for (field, name) in [("tool", tool), ("env", env)] {
+            match name.len() {
+                0 => return Err(Refusal::Empty(field)),
+                length if length > LONGEST_NAME => return Err(Refusal::TooLong(field)),
+                _ if name.contains(char::is_control) => return Err(Refusal::Control(field)),
+                _ => {}
+            }
+        }
+        let (key, limit) = (ToolKey::new(tool, env), self.settings.max_tools);
+        let is_admitted = self.roster.admit(&key, limit);
+        is_admitted
+            .then_some(key)
+            .ok_or(Refusal::TooManyTools(limit))
     }
 
     fn add_entry(&mut self, key: ToolKey) -> usize {
@@ -249,10 +291,9 @@ impl Counter {
             settings,
             ..
         } = self;
-        let tracker = new_tracker(settings, &key, self.is_recording);
         entries.push(Entry {
+            tracker: new_tracker(settings, &key),
             key,
-            tracker,
             earlier: Vec::new(),
             size: 0,
             is_listed: false,
@@ -278,35 +319,16 @@ impl Counter {
                 || (self.size > MAX_SIZE && size > MAX_SIZE / self.settings.max_tools.max(1))
             {
                 entry.earlier.extend(entry.tracker.take());
-                entry.tracker = new_tracker(&self.settings, &entry.key, self.is_recording);
+                let old =
+                    std::mem::replace(&mut entry.tracker, new_tracker(&self.settings, &entry.key));
+                entry.tracker.sampling = old.sampling;
                 self.size -= std::mem::take(&mut entry.size);
             }
         }
     }
 }
 
-fn new_tracker(settings: &Settings, key: &ToolKey, is_recording: bool) -> Tracker {
-    Tracker::new(
-        &settings.for_tool(&key.tool),
-        KeyedHash::new(&settings.secret),
-        is_recording,
-    )
-}
-
-#[cold]
-fn admit(settings: &Settings, tool: &str, env: &str) -> Result<ToolKey, Refusal> {
-    for (field, name) in [("tool", tool), ("env", env)] {
-        match name.len() {
-            0 => return Err(Refusal::Empty(field)),
-            length if length > LONGEST_NAME => return Err(Refusal::TooLong(field)),
-            _ if name.contains(char::is_control) => return Err(Refusal::Control(field)),
-            _ => {}
-        }
-    }
-    let key = ToolKey::new(tool, env);
-    settings
-        .roster
-        .admit(&key, settings.max_tools)
-        .then_some(key)
-        .ok_or(Refusal::TooManyTools(settings.max_tools))
+fn new_tracker(settings: &Settings, key: &ToolKey) -> Tracker {
+    let hash = KeyedHash::new(&settings.secret);
+    Tracker::new(&settings.for_tool(&key.tool), hash)
 }

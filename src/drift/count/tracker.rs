@@ -1,329 +1,199 @@
-//! Counts one tool's calls. A response with a known outcome costs one increment.
-
-use std::time::Duration;
+//! Writes one tool's calls into a batch.
 
 use foldhash::HashMap;
 
-use super::format::text_kind;
-use super::glance::Glance;
-use super::log::{Call, Log};
-use super::novelty::Novelty;
-use super::outcomes::{self, Outcomes};
-use super::pace::Pace;
-use super::pending::Pending;
-use super::run::Run;
-use super::sample::{KeyedHash, Sampler, quick_hash};
-use super::surprise::{NEW_UNTIL, Surprise};
-use crate::drift::tally::{FeatureId, FeatureSet, Features, Mark, Tallies, Variant, Witness};
+use super::classify::text_kind;
+use super::hash::{KeyedHash, quick_hash};
+use super::sampling::Sampling;
+use super::values::Sampler;
+use crate::drift::delta::{Batch, Call, Detail};
+use crate::drift::thresholds::LATE;
+use crate::drift::traits::Structure;
 use crate::drift::{Observation, ToolSettings};
-use crate::shape::time::{SECOND, Timestamp};
-use crate::shape::{ROOT, Shape, Walker};
+use crate::shape::time::Timestamp;
+use crate::shape::{NodeId, ROOT, Walker};
 
-/// After this many equal samples in a row, it may be the tool that repeats itself.
-const LONGEST_POLLING: u32 = 48;
-const MAX_REQUEST_KINDS: usize = 64;
-const MAX_PENDING_WITNESSES: usize = 256;
-const MAX_PENDING_REQUESTS: usize = 1024;
+/// The first calls with a shape keep their agent and trace id, since an alert may quote them.
+const CALLS_WITH_CALLER: u8 = 16;
+const RECENT_SHAPES: usize = 32;
 const LONGEST_LABEL: usize = 128;
 
-/// What became of a call.
+/// What there is to read of a call.
 #[derive(Clone, Copy)]
-pub enum Ending<'a> {
+pub(crate) enum Content<'a> {
     /// The walker has just read this response, with or without the sampler.
     Walked { response: &'a [u8], sampled: bool },
-    /// There is no response to read, for this reason.
-    Without(Mark),
+    /// Nothing, for the reason that this flag of [`Structure`] gives.
+    Without(u8),
 }
 
-pub struct Tracker {
+pub(crate) struct Tracker {
     pub walker: Walker,
     pub sampler: Sampler,
-    pub glance: Glance,
-    pub pace: Pace,
+    pub sampling: Sampling,
     hash: KeyedHash,
-    features: Features,
-    novelty: Novelty,
-    pending: Pending,
-    outcomes: Outcomes,
-    log: Log,
-    window: Duration,
-    request_kinds: HashMap<u32, FeatureId>,
-    /// The current call's features, other than those of a remembered outcome.
-    extras: Vec<FeatureId>,
-    calls: u64,
-    /// Hashes of the last response and its request, where the next may be compared with them.
-    last_call: Option<(u64, Option<u64>)>,
-    echoes: Run,
-    next_routine_witness: Timestamp,
+    batch: Batch,
+    /// The place of each shape in the batch, by its digest.
+    shapes: HashMap<u64, u32>,
+    /// Digests of shapes, each in the slot that it names, with how often it has come.
+    recent_shapes: [(u32, u8); RECENT_SHAPES],
+    last_sample: (u32, u32),
 }
 
 impl Tracker {
-    pub fn new(settings: &ToolSettings, hash: KeyedHash, is_recording: bool) -> Self {
+    pub(crate) fn new(settings: &ToolSettings, hash: KeyedHash) -> Self {
         Self {
             walker: Walker::new(settings.rules()),
             sampler: Sampler::new(hash),
-            glance: Glance::default(),
-            pace: Pace::new(is_recording),
+            sampling: Sampling::default(),
             hash,
-            features: Features::default(),
-            novelty: Novelty::default(),
-            pending: Pending::default(),
-            outcomes: Outcomes::default(),
-            log: Log::default(),
-            window: settings.window,
-            request_kinds: HashMap::default(),
-            extras: Vec::new(),
-            calls: 0,
-            last_call: None,
-            echoes: Run::default(),
-            next_routine_witness: Timestamp::default(),
+            batch: Batch::default(),
+            shapes: HashMap::default(),
+            recent_shapes: [(0, 0); RECENT_SHAPES],
+            last_sample: (0, 0),
         }
     }
 
     /// Walks a response, with the sampler if its turn has come.
-    pub fn walk<'a>(&mut self, response: &'a [u8], at: Timestamp) -> Ending<'a> {
-        let sampled = self.pace.wants_sample(at);
+    pub(crate) fn walk<'a>(&mut self, response: &'a [u8], at: Timestamp) -> Content<'a> {
+        let sampled = self.sampling.wants(at);
         if sampled {
             self.walker.walk(response, &mut self.sampler);
         } else {
-            self.walker.walk(response, &mut self.glance);
+            self.walker.walk(response, &mut self.sampler.lengths);
         }
-        Ending::Walked { response, sampled }
+        Content::Walked { response, sampled }
     }
 
-    pub fn count(
+    pub(crate) fn count(
         &mut self,
-        call: &Observation,
-        ending: Ending,
+        seen: &Observation,
+        content: Content,
         at: Timestamp,
         now: Timestamp,
-    ) -> Surprise {
-        self.calls += 1;
-        self.extras.clear();
-        let ending = match ending {
-            Ending::Walked { .. } if self.walker.truncated() => Ending::Without(Mark::Truncated),
-            ending => ending,
-        };
-        let mut surprise = Surprise::of_call(self.calls);
-        let outcome = self.outcome(ending, &mut surprise);
-        let sampled = matches!(ending, Ending::Walked { sampled: true, .. });
-        if let Ending::Walked { response, .. } = ending {
-            self.note_context(call, response, sampled, at, &mut surprise);
-            self.pace.note(at, now, sampled, surprise);
-            if std::mem::take(&mut self.glance.saw_news) {
-                self.pace.look_closer();
-            }
-        }
-        let latency_ms = call.latency_ms.map(|latency| latency as f32);
-        let logged = Call {
-            at,
-            latency_ms,
-            outcome,
-            starts_unusual: surprise.starts,
-        };
-        if self.log.push(logged, &self.extras, now) {
-            self.log
-                .sum(&mut self.outcomes, &mut self.pending, self.window);
-        }
-        if sampled || surprise.unusual {
-            self.keep_details(call, outcome, at, surprise.unusual);
-        }
-        surprise
-    }
-
-    /// The remembered outcome of the call. Without one, its features are in `extras`.
-    #[inline]
-    fn outcome(&mut self, ending: Ending, surprise: &mut Surprise) -> Option<u8> {
-        let (whole, digest) = match ending {
-            Ending::Without(mark) => (Some(mark), 0),
-            Ending::Walked { response, .. } if self.walker.found_text() => {
-                (Some(Mark::Text(text_kind(response))), 1)
-            }
-            Ending::Walked { .. } => (None, self.shape_digest()),
-        };
-        let digest = whole.map_or(digest, quick_hash);
-        let walked = matches!(ending, Ending::Walked { .. });
-        let known = self
-            .outcomes
-            .find(digest)
-            .or_else(|| self.new_outcome(digest, whole, walked));
-        let mut remembered = None;
-        if let Some(outcome) = known.map(|place| self.outcomes.get(place)) {
-            surprise.see_again(&mut outcome.arrivals);
-            if outcome.arrivals.times > NEW_UNTIL {
-                return known;
-            }
-            surprise.is_curious |= outcome.arrivals.times <= 8 && known < Some(outcomes::WELCOME);
-            remembered = Some(&outcome.features);
-        }
-        if walked {
-            self.novelty
-                .see_absences(&self.walker, &self.features, surprise);
-        }
-        let features = remembered
-            .into_iter()
-            .flat_map(FeatureSet::iter)
-            .chain(self.extras.iter().copied());
-        features.for_each(|id| self.novelty.see(id, surprise));
-        known
-    }
-
-    /// A sum, so that key order does not matter.
-    #[inline]
-    fn shape_digest(&self) -> u64 {
-        self.walker.sightings().fold(0, |sum: u64, seen| {
-            let fact = u64::from(seen.node) << 16
-                | u64::from(seen.types.bits()) << 1
-                | u64::from(seen.partial);
-            let mixed =
-                u128::from(fact ^ 0x243f_6a88_85a3_08d3) * u128::from(fact ^ 0x9e37_79b9_7f4a_7c15);
-            sum.wrapping_add(mixed as u64 ^ (mixed >> 64) as u64)
-        })
-    }
-
-    /// Lists a new outcome's features, and remembers them if it seems worth it.
-    #[inline(never)]
-    fn new_outcome(&mut self, digest: u64, whole: Option<Mark>, walked: bool) -> Option<u8> {
-        for seen in self.walker.sightings().filter(|_| walked) {
-            let marks = seen
-                .types
-                .iter()
-                .map(Mark::Type)
-                .chain(seen.partial.then_some(Mark::Partial));
-            self.extras
-                .push(self.features.intern(seen.node, Mark::Present));
-            self.extras
-                .extend(marks.map(|mark| self.features.intern(seen.node, mark)));
-        }
-        self.extras
-            .extend(whole.map(|mark| self.features.intern(ROOT, mark)));
-        let place = self.outcomes.make_room(digest, self.calls)?;
-        let fingerprint =
-            walked.then(|| *Shape::last_walked(&self.walker).fingerprint().as_bytes());
-        let shape =
-            fingerprint.map(|hash| (self.features.intern(ROOT, Variant::mark_for(&hash)), hash));
-        self.outcomes
-            .put(place, digest, self.extras.drain(..).collect(), shape);
-        Some(place)
-    }
-
-    /// Adds what is known of a response beyond its shape to `extras`.
-    #[inline]
-    fn note_context(
-        &mut self,
-        call: &Observation,
-        response: &[u8],
-        sampled: bool,
-        at: Timestamp,
-        surprise: &mut Surprise,
     ) {
-        let is_compared =
-            sampled || surprise.unusual || surprise.is_curious || self.pace.may_sample_next(at);
-        let this_call = is_compared.then(|| {
-            (
-                quick_hash(response),
-                call.request.map(|request| quick_hash(request.as_bytes())),
-            )
+        let content = match content {
+            Content::Walked { .. } if self.walker.truncated() => {
+                Content::Without(Structure::TRUNCATED)
+            }
+            content => content,
+        };
+        let (shape, is_unusual) = self.shape(content);
+        let hash = |text: Option<&str>| text.map_or(0, |text| self.hash.of(text.as_bytes()));
+        let mut call = Call {
+            at,
+            latency_ms: seen.latency_ms.map(|latency| latency as f32),
+            shape,
+            content: 0,
+            request: hash(seen.request),
+            request_kind: hash(seen.request_kind) as u16,
+            is_sampled: false,
+            has_detail: is_unusual && seen.agent.or(seen.trace_id).is_some(),
+            is_late: at + LATE < now,
+        };
+        let mut traits = &[][..];
+        if let Content::Walked { response, sampled } = content {
+            call.content = self.hash.of_response(response);
+            let mut gave_hint = std::mem::take(&mut self.sampler.lengths.has_news);
+            if sampled {
+                let this = (call.content, call.request);
+                let is_echo = std::mem::replace(&mut self.last_sample, this) == this;
+                let (found, has_odd_run) = self.sampler.finish(at, is_echo);
+                (traits, gave_hint) = (found, gave_hint || has_odd_run);
+                (call.is_sampled, call.has_detail) = (true, true);
+            }
+            self.sampling.note(at, gave_hint);
+        }
+        if call.has_detail {
+            let detail = Detail {
+                agent: seen.agent.map(label),
+                trace_id: seen.trace_id.map(label),
+                traits,
+            };
+            let details = std::mem::take(&mut self.batch.details);
+            self.batch.details = postcard::to_extend(&detail, details).expect("it is plain data");
+        }
+        self.batch.lag = u32::try_from(now.since(at).as_secs()).unwrap_or(u32::MAX);
+        self.batch.calls.push(call);
+    }
+
+    /// The place of the call's shape in the batch, and whether that shape has been rare lately.
+    #[inline]
+    fn shape(&mut self, content: Content) -> (u32, bool) {
+        let whole = match content {
+            Content::Without(flag) => Some(Structure::flagged(flag)),
+            Content::Walked { response, .. } if self.walker.found_text() => Some(Structure {
+                types: self.walker.types_at(ROOT),
+                flags: text_kind(response).flag(),
+            }),
+            Content::Walked { .. } => None,
+        };
+        let paths = || {
+            self.walker.sightings().map(|seen| {
+                let (types, flags) = (seen.types, u8::from(seen.partial) * Structure::PARTIAL);
+                (seen.node, Structure { types, flags })
+            })
+        };
+        let digest = whole.map_or_else(|| digest(paths()), quick_hash);
+        let place = *self.shapes.entry(digest).or_insert_with(|| {
+            let shape = whole.map_or_else(|| paths().collect(), |whole| vec![(ROOT, whole)]);
+            self.batch.shapes.push(shape);
+            self.batch.shapes.len() as u32 - 1
         });
-        let repeat = std::mem::replace(&mut self.last_call, this_call) == this_call;
-        if let Some(kind) = call.request_kind.map(|kind| self.hash.of(kind.as_bytes())) {
-            if !self.request_kinds.contains_key(&kind)
-                && self.request_kinds.len() < MAX_REQUEST_KINDS
-            {
-                self.request_kinds
-                    .insert(kind, self.features.intern(ROOT, Mark::RequestKind(kind)));
-            }
-            self.extras.extend(self.request_kinds.get(&kind));
-        }
-        if sampled {
-            self.extras.push(self.features.intern(ROOT, Mark::Sampled));
-            self.extras
-                .extend(repeat.then(|| self.features.intern(ROOT, Mark::Echo)));
-            let echoes = self.echoes.note(this_call.map(quick_hash)).unwrap_or(0);
-            surprise.is_curious |= self.echoes.length_if_rarer_than(1e-3) > 0;
-            let repeat = repeat && echoes < LONGEST_POLLING;
-            for &(node, mark) in self.sampler.finish(self.walker.tree(), repeat, surprise) {
-                let id = self.features.intern(node, mark);
-                self.extras.push(id);
-                self.novelty.see(id, surprise);
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn keep_details(
-        &mut self,
-        call: &Observation,
-        outcome: Option<u8>,
-        at: Timestamp,
-        unusual: bool,
-    ) {
-        let request = call.request.map(|request| self.hash.of(request.as_bytes()));
-        if self.pending.tallies.requests.len() < MAX_PENDING_REQUESTS {
-            self.pending
-                .tallies
-                .requests
-                .extend(request.map(|request| (request, at)));
-        }
-        let has_context = [call.request, call.request_kind, call.agent, call.trace_id]
-            .iter()
-            .any(Option::is_some);
-        // After an unusual call, the usual ones around it are evidence too.
-        if !(unusual || has_context && (at >= self.next_routine_witness || self.pace.is_eager())) {
-            return;
-        }
-        self.next_routine_witness = at + SECOND;
-        let shape = outcome.map(|place| self.outcomes.get(place).all_features());
-        let label = |text: &str| {
-            text.chars()
-                .filter(|c| !c.is_control())
-                .take(LONGEST_LABEL)
-                .collect()
-        };
-        let witness = Witness {
-            at,
-            unusual,
-            features: self.pending.set_of(
-                shape
-                    .into_iter()
-                    .flatten()
-                    .chain(self.extras.iter().copied()),
-            ),
-            content: self
-                .hash
-                .of(&self.last_call.unwrap_or_default().0.to_le_bytes()),
-            request,
-            agent: call.agent.map(label),
-            trace_id: call.trace_id.map(label),
-        };
-        let witnesses = &mut self.pending.tallies.witnesses;
-        if witnesses.len() == MAX_PENDING_WITNESSES {
-            witnesses.drain(..MAX_PENDING_WITNESSES / 2);
-        }
-        witnesses.push(witness);
+        let (tag, times) = &mut self.recent_shapes[(digest >> 32) as usize % RECENT_SHAPES];
+        let is_same = std::mem::replace(tag, digest as u32) == digest as u32;
+        *times = if is_same { times.saturating_add(1) } else { 1 };
+        (place, *times <= CALLS_WITH_CALLER)
     }
 
     /// What was counted since the last take, if anything was.
-    pub fn take(&mut self) -> Option<Tallies> {
-        self.log
-            .sum(&mut self.outcomes, &mut self.pending, self.window);
-        self.log.reset();
-        self.outcomes.takes += 1;
-        let counted = !self.pending.tallies.spans.is_empty();
-        counted.then(|| self.pending.take(self.walker.tree(), &self.features))
+    pub(crate) fn take(&mut self) -> Option<Batch> {
+        self.batch.calls.first()?;
+        self.shapes = HashMap::default();
+        self.sampler.rest();
+        let (mut batch, tree) = (std::mem::take(&mut self.batch), self.walker.tree());
+        let mut places = vec![None; tree.count()];
+        for &(node, _) in batch.shapes.iter().flatten() {
+            places[node as usize] = Some(ROOT);
+        }
+        batch.ids.push(ROOT);
+        for node in tree.descendants() {
+            let parent = places[tree.parent(node) as usize];
+            if let (Some(_), Some(parent), Some(link)) =
+                (places[node as usize], parent, tree.link(node))
+            {
+                places[node as usize] = Some(batch.paths.push(parent, link));
+                batch.ids.push(node);
+            }
+        }
+        Some(batch)
     }
 
-    /// Roughly the memory that it holds, in paths and features.
+    /// The paths that it remembers.
     #[inline]
-    pub fn size(&self) -> usize {
-        self.walker.tree().count() + self.features.list().len()
+    pub(crate) fn size(&self) -> usize {
+        self.walker.tree().count()
     }
 
-    /// Whether it mostly remembers things that no longer come, as the keys of a map soon are.
+    /// Whether it mostly remembers paths that no longer come, as the keys of a map soon are.
     #[inline]
-    pub fn is_cluttered(&self) -> bool {
-        let in_use = || self.walker.sightings().len();
-        self.size() > 30_000 && self.size() > 12 * in_use()
-            || self.features.at(ROOT).len() > 4 * outcomes::MOST
+    pub(crate) fn is_cluttered(&self) -> bool {
+        self.size() > 5000 && self.size() > 4 * self.walker.sightings().len()
     }
+}
+
+/// A sum, so that the order of keys does not matter.
+#[inline]
+pub(crate) fn digest(paths: impl Iterator<Item = (NodeId, Structure)>) -> u64 {
+    paths.fold(0, |sum: u64, (node, found)| {
+        let fact =
+            u64::from(node) << 16 | u64::from(found.types.bits()) << 8 | u64::from(found.flags);
+        let mixed =
+            u128::from(fact ^ 0x243f_6a88_85a3_08d3) * u128::from(fact ^ 0x9e37_79b9_7f4a_7c15);
+        sum.wrapping_add(mixed as u64 ^ (mixed >> 64) as u64)
+    })
+}
+
+fn label(text: &str) -> &str {
+    &text[..text.floor_char_boundary(LONGEST_LABEL)]
 }

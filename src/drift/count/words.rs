@@ -1,8 +1,8 @@
 //! The words that one path has held, for as long as they could be a vocabulary.
 
-use super::format::{is_word, meaning_of};
-use super::sample::KeyedHash;
-use crate::drift::tally::{Format, Mark};
+use super::classify::{is_word, meaning_of};
+use super::hash::KeyedHash;
+use crate::drift::traits::{Format, Trait};
 
 /// Room for a vocabulary of sixteen words, a few new ones, and a second spelling of each.
 const MOST_MEANINGS: u8 = 20;
@@ -11,31 +11,35 @@ const MOST_SPELLINGS: usize = 2 * MOST_MEANINGS as usize;
 const MOST_WITHOUT_A_REPEAT: u8 = 12;
 
 #[derive(Default)]
-pub struct Words {
+pub(crate) struct Words {
     /// By their quick hash.
-    known: Vec<(u64, Mark)>,
+    known: Vec<(u32, Trait)>,
     meanings: u8,
     has_repeated: bool,
     are_many: bool,
 }
 
 impl Words {
-    pub fn mark_for(
+    pub(crate) fn could_hold(text: &[u8], format: Format) -> bool {
+        !format.is_structured() && is_word(text)
+    }
+
+    pub(crate) fn trait_of(
         &mut self,
         text: &[u8],
-        hash: u64,
+        hash: u32,
         format: Format,
         keyed: &KeyedHash,
-    ) -> Option<Mark> {
-        if let Some(&(_, mark)) = self.known.iter().find(|(known, _)| *known == hash) {
+    ) -> Option<Trait> {
+        if let Some(&(_, word)) = self.known.iter().find(|(known, _)| *known == hash) {
             self.has_repeated = true;
-            return Some(mark);
+            return Some(word);
         }
-        if self.are_many || format.is_structured() || !is_word(text) {
-            return self.are_many.then_some(Mark::ManyWords);
+        if self.are_many || !Self::could_hold(text, format) {
+            return self.are_many.then_some(Trait::ManyWords);
         }
-        let meaning = keyed.of(&meaning_of(text));
-        let is_it = |(_, mark): &(u64, Mark)| matches!(mark, Mark::Word { meaning: known, .. } if *known == meaning);
+        let meaning = keyed.short(&meaning_of(text));
+        let is_it = |(_, word): &(u32, Trait)| matches!(word, Trait::Word { meaning: known, .. } if *known == meaning);
         self.meanings += u8::from(!self.known.iter().any(is_it));
         let most = if self.has_repeated {
             MOST_MEANINGS
@@ -44,13 +48,13 @@ impl Words {
         };
         if self.meanings > most || self.known.len() == MOST_SPELLINGS {
             (self.are_many, self.known) = (true, Vec::new());
-            return Some(Mark::ManyWords);
+            return Some(Trait::ManyWords);
         }
-        let mark = Mark::Word {
+        let word = Trait::Word {
             meaning,
-            spelling: keyed.of(text),
+            spelling: keyed.short(text),
         };
-        self.known.push((hash, mark));
-        Some(mark)
+        self.known.push((hash, word));
+        Some(word)
     }
 }

@@ -1,21 +1,25 @@
-//! Finds what differs from the baseline, path by path, and says it as a person would.
+//! Decides whether a symptom is a change, and says what changed.
 //!
-//! `scan` tries each symptom against each possible change point, `odds` says whether chance
-//! could explain it, `values` and `context` whether anything else could, and `explain` turns the
-//! symptoms of one cause into one change.
+//! `suspicion` says which symptoms a response could start, and a `spell` follows each. `verdict`
+//! asks three questions of it: is it more than `chance`, was it the provider (`cause`), and has
+//! the tool done this before (`habit`). `story` joins the symptoms of one cause into one change.
 
-mod context;
+mod cause;
+mod chance;
 mod describe;
-mod explain;
-mod odds;
-mod period;
-mod scan;
-mod scene;
-mod symptom;
-mod values;
+mod expected;
+mod habit;
+mod reason;
+mod response;
+mod spell;
+mod story;
+mod suspicion;
+mod verdict;
 
-pub use explain::{Told, explain};
-pub use odds::LEAST_CHANCES;
-pub use period::{Period, Split};
-pub use scan::{Finding, Scan, Stance};
-pub use symptom::{Gauge, Sign, Symptom};
+pub(crate) use expected::Expected;
+pub(crate) use habit::Habits;
+pub use reason::Level;
+pub(crate) use reason::Reason;
+pub(crate) use response::Response;
+pub(crate) use spell::{Extent, Spell, Spells, Start, Subject};
+pub(crate) use verdict::Judge;

@@ -1,19 +1,22 @@
 //! The numbers and the diff that an alert quotes.
 
-use super::Monitor;
-use crate::drift::Ratio;
-use crate::drift::history::History;
-use crate::drift::judge::{Gauge, Sign, Split};
-use crate::drift::tally::{FeatureId, FeatureSet, Latencies, Mark, Position, Span, Variant};
-use crate::shape::time::Timestamp;
-use crate::shape::{ROOT, Shape};
+use serde::{Deserialize, Serialize};
 
-/// A quiet tool's window stretches back until it holds this many calls.
-const WINDOW_CALLS: u64 = 10;
+use super::Monitor;
+use super::follow::{MAX_AGENTS, MAX_TRACES};
+use super::open::Open;
+use crate::drift::Ratio;
+use crate::drift::history::{Period, Variant};
+use crate::drift::judge::{Response, Spell, Subject};
+use crate::drift::latency::Latencies;
+use crate::drift::symptom::{Nature, Symptom};
+use crate::shape::time::Timestamp;
+use crate::shape::{Shape, TypeSet};
+
 const MAX_DIFF_LINES: usize = 200;
 
 #[derive(Debug, Default)]
-pub struct Figures {
+pub(crate) struct Figures {
     pub first_seen: Option<Timestamp>,
     pub baseline_share: f64,
     pub window_share: f64,
@@ -25,213 +28,247 @@ pub struct Figures {
     pub trace_ids: Vec<String>,
 }
 
-/// Counts the responses that show any of some symptoms.
-pub(super) struct Changed<'a> {
-    history: &'a History,
-    gauges: Vec<Gauge<'a>>,
-    variants: Vec<&'a Variant>,
+/// What the tool was like before the gravest open changes, noted when they opened.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Summary {
+    /// How grave they are. `None` while nothing is open.
+    rank: Option<Rank>,
+    /// When they began. It outlasts them, as their part of the timeline does.
+    pub began: Option<Timestamp>,
+    usual: Shape,
+    usual_share: f64,
+    latency_ms: Option<f64>,
+    pub changed_calls: u64,
 }
 
-impl<'a> Changed<'a> {
-    pub(super) fn new(history: &'a History, gauges: Vec<Gauge<'a>>) -> Self {
-        let shows = |variant: &&Variant| {
-            gauges
-                .iter()
-                .any(|gauge| gauge.sign.is_structural() && gauge.shows(&variant.features))
-        };
-        Self {
-            history,
-            variants: history.variants.iter().filter(shows).collect(),
-            gauges,
-        }
-    }
+/// Whether a change is breaking, and whether it is about responses rather than about calls.
+type Rank = (bool, bool);
 
-    /// Each span's changed responses.
-    ///
-    /// Sums cannot say which symptoms came together. Whole shapes can, where they were kept; the
-    /// commonest symptom is a lower bound where they were not.
-    pub(super) fn count(&self, spans: &[&Span]) -> Vec<Ratio> {
-        let history = self.history;
-        let is_about_calls = self.gauges.iter().any(|gauge| gauge.sign == Sign::Failing);
-        let most = |span: &Span, sampled: bool| {
-            let gauges = self
-                .gauges
-                .iter()
-                .filter(|gauge| gauge.sign.is_sampled() == sampled);
-            gauges
-                .map(|gauge| gauge.measure(span).count)
-                .max()
-                .unwrap_or(0)
-        };
-        let sampled = |span: &&Span| {
-            Some(Ratio {
-                count: most(span, true),
-                of: history.count(*span, ROOT, Mark::Sampled),
-            })
-            .filter(|samples| samples.of > 0)
-        };
-        // A span with no sample is taken to be like the last that had one.
-        let mut samples = spans.iter().find_map(sampled).unwrap_or_default();
-        let count = |span: &&Span| {
-            samples = sampled(span).unwrap_or(samples);
-            let all = if is_about_calls {
-                span.calls.into()
-            } else {
-                history.responses(*span)
-            };
-            let by_values = (samples.rate() * all as f64).round() as u64;
-            let by_shape = self
-                .variants
-                .iter()
-                .map(|variant| history.variant_count(*span, variant))
-                .sum();
-            Ratio {
-                count: most(span, false).max(by_values).max(by_shape).min(all),
-                of: all,
-            }
-        };
-        spans.iter().map(count).collect()
-    }
-
-    /// The changed share of the window's `spans`. What looked the same before `start`, as a side
-    /// that was not retired yet, was no change.
-    pub(super) fn share(&self, start: Position, spans: &[&Span], window_start: Timestamp) -> f64 {
-        let (mut changed, mut all) = (0.0, 0.0);
-        for (index, (span, Ratio { count, of })) in spans.iter().zip(self.count(spans)).enumerate()
-        {
-            let weight = if index == 0 {
-                span.share_after(window_start)
-            } else {
-                1.0
-            };
-
-            changed += if span.start >= start {
-                count as f64 * weight
-            } else {
-                0.0
-            };
-            all += of as f64 * weight;
-        }
-        if all > 0.0 { changed / all } else { 0.0 }
-    }
+fn rank(open: &Open) -> Rank {
+    (
+        open.change.breaking,
+        open.main.symptom.nature() != Nature::Traffic,
+    )
 }
 
 impl Monitor {
-    pub fn figures(&self, now: Timestamp) -> Figures {
-        let history = &self.history;
-        let period = self.period(now);
-        let start = self.main_findings().map(|finding| finding.start).min();
-        let split = period.split(start.unwrap_or_else(|| self.position_after_all(now)));
-        let window = period.window(WINDOW_CALLS, split.index);
-        let changed = Changed::new(history, self.main_gauges());
-        let (old, old_count) = self.usual_shape(&split.before, &changed);
-        let median = |spans: &[&Span]| {
-            Latencies::sum(spans.iter().map(|span| &span.latencies)).quantile(0.5)
+    /// The open changes that an alert's figures are about.
+    fn gravest(&self) -> impl Iterator<Item = (&Open, Subject)> {
+        let all = self
+            .findings
+            .open
+            .iter()
+            .zip(self.open.mains.iter().copied());
+        all.filter(|(open, _)| Some(rank(open)) == self.findings.summary.rank)
+    }
+
+    fn gravest_spells(&self) -> impl Iterator<Item = &Spell> {
+        self.gravest()
+            .filter_map(|(_, main)| self.known.spells.get(&main).map(Box::as_ref))
+    }
+
+    /// Whether the call shows one of the gravest changes. A response that is not sampled is taken
+    /// to have the values of the last that was.
+    #[inline]
+    pub(super) fn note_changed(&mut self, response: &Response) -> bool {
+        if self.findings.summary.rank.is_none() {
+            return false;
+        }
+        let is_shown = |needs_sample: bool| {
+            self.gravest().any(|(_, main)| {
+                main.symptom.needs_sample() == needs_sample
+                    && [0, response.request].contains(&main.request)
+                    && response.shows(&self.known.history.tree, main.node, main.symptom)
+                        == Some(true)
+                    && !self.overrides.excuses(main, response)
+            })
         };
-        let medians = median(&period.spans[..split.index]).zip(median(window));
-        let mut diff = self
-            .changed_shape(&changed, &split)
-            .map(|new| self.shape(&old).diff(&self.shape(new)))
+        let was_changed = self.known.previous.was_changed;
+        let by_values = if response.is_sampled {
+            is_shown(true)
+        } else {
+            was_changed
+        };
+        let by_shape = is_shown(false);
+        let is_changed = by_shape || by_values && response.is_answered();
+        self.known.previous.was_changed = by_values;
+        self.findings.summary.changed_calls += u64::from(is_changed);
+        is_changed
+    }
+
+    /// Starts the figures afresh if the gravest changes are now of another rank.
+    pub(super) fn summarize(&mut self) {
+        let gravest = self.findings.open.iter().map(rank).max();
+        if std::mem::replace(&mut self.findings.summary.rank, gravest) == gravest
+            || gravest.is_none()
+        {
+            return;
+        }
+        let began = self
+            .gravest()
+            .map(|(open, _)| open.began)
+            .min()
             .unwrap_or_default();
-        diff.truncate(MAX_DIFF_LINES);
-        Figures {
-            first_seen: start.map(|start| start.at),
-            baseline_share: old_count.rate(),
-            window_share: changed.share(split.start, window, period.window_start),
-            changed_calls: changed
-                .count(&period.spans[split.index..])
-                .iter()
-                .map(|changed| changed.count)
-                .sum(),
-            error_rate: self.error_rate(window),
-            latency_delta: medians.map(|(before, now)| now / before - 1.0),
-            diff,
-            agents: self.memory.agents.clone(),
-            trace_ids: self.memory.trace_ids.clone(),
-        }
-    }
-
-    pub(super) fn error_rate(&self, spans: &[&Span]) -> f64 {
-        let failing = Gauge::new(&self.history, ROOT, Sign::Failing);
-        spans
-            .iter()
-            .fold(Ratio::default(), |sum, &span| sum + failing.measure(span))
-            .rate()
-    }
-
-    /// The commonest unchanged shape and its share. Where only a contract is known, all that it requires.
-    fn usual_shape(&self, counts: &[u64], changed: &Changed) -> (FeatureSet, Ratio) {
-        let history = &self.history;
-        let responses = history.responses(counts);
-        let seen = responses - history.responses(&history.prior);
-        let is_unchanged = |variant: &&Variant| {
-            changed
-                .variants
-                .iter()
-                .all(|other| other.fingerprint != variant.fingerprint)
+        let is_of_responses = gravest.is_some_and(|(_, is_so)| is_so);
+        // A spell that looked only at samples stands for all the responses since it began.
+        let changed = |(_, main): (_, Subject)| {
+            let spell = self.known.spells.get(&main)?;
+            let since = spell.since(spell.start());
+            let responses = self.known.responses - spell.start().responses_before;
+            let scale = if is_of_responses && main.request == 0 {
+                responses as f64 / since.looked_at as f64
+            } else {
+                1.0
+            };
+            Some((since.shown.count as f64 * scale.max(1.0)).round() as u64)
         };
-        let counted = history
-            .variants
+        let changed_calls = self.gravest().filter_map(changed).max().unwrap_or(0);
+        let (usual, usual_share) = self.usual_shape();
+        let before = self
+            .known
+            .timeline
+            .all()
             .iter()
-            .filter(is_unchanged)
-            .map(|variant| (history.variant_count(counts, variant), variant));
-        if let Some((count @ 1.., variant)) = counted.rev().max_by_key(|&(count, _)| count) {
-            return (variant.features.clone(), Ratio { count, of: seen });
-        }
-        let usual = history.tree.descendants().chain([ROOT]).filter_map(|node| {
-            let is_usual = history
-                .tree
-                .lineage(node)
-                .all(|node| history.count(counts, node, Mark::Present) * 2 > responses);
-            let (kind, _) = history
-                .types(counts, node)
-                .min_by_key(|&(_, count)| std::cmp::Reverse(count))
-                .filter(|_| is_usual)?;
-            history.features.find(node, Mark::Type(kind))
-        });
-        (
-            usual.collect(),
-            Ratio {
-                count: (responses > 0 && seen == 0).into(),
-                of: 1,
-            },
-        )
+            .filter(|period| period.from < began);
+        self.findings.summary = Summary {
+            rank: gravest,
+            began: Some(began),
+            usual,
+            usual_share,
+            latency_ms: Latencies::sum(before.map(|period| &period.latencies)).quantile(0.5),
+            changed_calls,
+        };
+        let is_of_values = self.gravest().any(|(_, main)| main.symptom.needs_sample());
+        self.known.previous.was_changed = is_of_values;
+        self.known
+            .timeline
+            .restart_changed(began, if is_of_responses { changed_calls } else { 0 });
     }
 
-    /// The commonest changed shape, or failing that the latest changed response's.
-    fn changed_shape<'a>(&'a self, changed: &Changed<'a>, split: &Split) -> Option<&'a FeatureSet> {
-        let counted = changed.variants.iter().map(|variant| {
-            (
-                self.history.variant_count(&split.since, variant),
-                &variant.features,
-            )
-        });
-        let shows = |features: &&FeatureSet| {
-            changed
-                .gauges
-                .iter()
-                .any(|gauge| gauge.sign.is_structural() && gauge.shows(*features))
+    fn has_changed_shape(&self, variant: &Variant) -> bool {
+        let tree = &self.known.history.tree;
+        let mut response = Response {
+            shape: &variant.paths,
+            ..Response::default()
         };
-        let commonest = counted
-            .filter(|&(count, _)| count > 0)
-            .rev()
-            .max_by_key(|&(count, _)| count)
-            .map(|(_, features)| features);
-        commonest.or_else(|| {
-            self.history
-                .witnesses
-                .iter()
-                .rev()
-                .map(|witness| &witness.features)
-                .find(shows)
+        self.gravest().any(|(_, main)| {
+            if matches!(main.symptom, Symptom::Shape(_)) {
+                response.fingerprint = variant
+                    .shape(tree)
+                    .fingerprint()
+                    .as_bytes()
+                    .first_chunk()
+                    .copied();
+            }
+            response.shows(tree, main.node, main.symptom) == Some(true)
+                && !self.overrides.excuses(main, &response)
         })
     }
 
-    pub(super) fn shape(&self, features: &FeatureSet) -> Shape {
-        let typed = |id: FeatureId| match self.history.features.list()[id as usize] {
-            (node, Mark::Type(kind)) => Some((node, kind.into())),
-            _ => None,
+    /// The commonest unchanged shape, and its share of the responses before the change. Where
+    /// only a baseline file is known, all that it requires.
+    fn usual_shape(&self) -> (Shape, f64) {
+        let history = &self.known.history;
+        if let Some(usual) = self
+            .shapes_among(|variant| !self.has_changed_shape(variant))
+            .first()
+        {
+            let structural = self
+                .gravest()
+                .filter(|(_, it)| it.symptom < Symptom::Failing);
+            let changed = structural
+                .filter_map(|(_, it)| Some(self.known.spells.get(&it)?.evidence().since.count));
+            let of = history
+                .responses()
+                .saturating_sub(changed.max().unwrap_or(0))
+                .max(usual.calls);
+            return (
+                usual.variant.shape(&history.tree),
+                Ratio {
+                    count: usual.calls,
+                    of,
+                }
+                .rate(),
+            );
+        }
+        let is_required = |node| {
+            self.expected
+                .field(node)
+                .is_some_and(|field| !field.may_be_missing)
         };
-        Shape::from_nodes(&self.history.tree, features.iter().filter_map(typed))
+        let required = self
+            .expected
+            .fields()
+            .filter(|&(node, _)| history.tree.lineage(node).all(is_required));
+        let types = Vec::from_iter(
+            required.filter_map(|(node, it)| Some((node, TypeSet::from(*it.types.first()?)))),
+        );
+        let share = f64::from(u8::from(!types.is_empty()));
+        (Shape::from_nodes(&history.tree, types), share)
+    }
+
+    /// The shares of the calls after `start` that changed and that failed.
+    pub(super) fn shares_after(&self, start: Timestamp) -> (f64, f64) {
+        let periods = self.known.timeline.after(start);
+        let sum = |count: fn(&Period) -> u64| -> f64 {
+            periods
+                .iter()
+                .map(|it| count(it) as f64 * it.share_after(start))
+                .sum()
+        };
+        let failed = sum(|it| it.errors) / sum(|it| it.calls).max(1.0);
+        let changed = match self.findings.summary.rank {
+            Some((_, true)) => sum(|it| it.changed) / sum(|it| it.responses).max(1.0),
+            _ if self
+                .gravest()
+                .any(|(_, main)| main.symptom == Symptom::Failing) =>
+            {
+                failed
+            }
+            _ => 0.0,
+        };
+        (changed, failed)
+    }
+
+    pub(crate) fn figures(&self, now: Timestamp) -> Figures {
+        let (summary, tree) = (&self.findings.summary, &self.known.history.tree);
+        let first_seen = self.gravest().map(|(open, _)| open.began).min();
+        let start =
+            self.known
+                .timeline
+                .window_start(now, self.settings.window, first_seen.unwrap_or(now));
+        let (window_share, error_rate) = self.shares_after(start);
+        let median = |periods: &[Period]| {
+            Latencies::sum(periods.iter().map(|it| &it.latencies)).quantile(0.5)
+        };
+        let (baseline_share, latency_before) = match first_seen {
+            Some(_) => (summary.usual_share, summary.latency_ms),
+            None => (self.usual_shape().1, median(self.known.timeline.all())),
+        };
+        let changed =
+            self.shapes_among(|it| Some(it.last_seen) >= first_seen && self.has_changed_shape(it));
+        let mut diff = changed
+            .first()
+            .map(|it| summary.usual.diff(&it.variant.shape(tree)))
+            .unwrap_or_default();
+        diff.truncate(MAX_DIFF_LINES);
+        let callers = |names: fn(&Spell) -> &Vec<String>, most| {
+            let all: indexmap::IndexSet<_> = self.gravest_spells().flat_map(names).collect();
+            all.into_iter().take(most).cloned().collect()
+        };
+        Figures {
+            first_seen,
+            baseline_share,
+            window_share,
+            changed_calls: first_seen.map_or(0, |_| summary.changed_calls),
+            error_rate,
+            latency_delta: latency_before
+                .zip(median(self.known.timeline.after(start)))
+                .map(|(was, is)| is / was - 1.0),
+            diff,
+            agents: callers(|spell| &spell.agents, MAX_AGENTS),
+            trace_ids: callers(|spell| &spell.trace_ids, MAX_TRACES),
+        }
     }
 }

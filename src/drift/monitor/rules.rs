@@ -2,26 +2,35 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Monitor;
-use crate::drift::judge::{Finding, Gauge, Sign, Symptom, Told};
-use crate::drift::tally::{Mark, Position, Variant};
-use crate::drift::{Change, ChangeKind};
+use super::open::Open;
+use super::{Monitor, Named};
+use crate::drift::history::{Transfer, Which};
+use crate::drift::judge::{Response, Subject};
+use crate::drift::symptom::{Nature, Symptom};
+use crate::drift::traits::{Structure, Trait};
+use crate::drift::{Change, ChangeKind, Ratio};
 use crate::shape::time::Timestamp;
 use crate::shape::{Path, Type};
 
+/// The responses without an old side after which it has stopped coming.
+const ENOUGH_TO_RETIRE: u64 = 50;
+
 /// An accepted change.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Rule {
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Rule {
     pub change: Change,
     pub at: Timestamp,
     pub by: String,
-    /// From here on its old side is forbidden.
-    pub retired: Option<Position>,
-    pub(super) new_side: Vec<Symptom>,
+    /// Its old side is forbidden.
+    pub is_retired: bool,
+    pub old_last_seen: Option<Timestamp>,
+    pub(super) responses_without_old_side: u64,
+    /// The first is the main one.
+    pub(super) new_side: Vec<Named>,
     /// What only a response from before the change shows.
-    pub(super) old_side: Vec<Symptom>,
+    pub(super) old_side: Vec<Named>,
     /// What it closed, for an undo to open again.
-    findings: Vec<Finding>,
+    pub(super) closed: Vec<Open>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -39,120 +48,180 @@ pub enum RuleError {
     AmbiguousFingerprint(String),
 }
 
+impl Rule {
+    pub(super) fn new(change: Change, by: &str, at: Timestamp) -> Self {
+        Self {
+            change: Change {
+                evidence: None,
+                ..change
+            },
+            at,
+            by: by.into(),
+            is_retired: false,
+            old_last_seen: None,
+            responses_without_old_side: 0,
+            new_side: Vec::new(),
+            old_side: Vec::new(),
+            closed: Vec::new(),
+        }
+    }
+
+    /// For a move, the old and the new field: a response must have one or the other.
+    pub(super) fn places(&self) -> Option<(&Named, &Named)> {
+        let lost = self.new_side.iter().find(|it| it.symptom.is_loss());
+        let came = self
+            .new_side
+            .iter()
+            .find(|it| it.symptom == Symptom::Appeared);
+        self.change.to.as_ref().and(lost.zip(came))
+    }
+
+    /// The change that the return of the old side would be.
+    fn reversed(&self) -> Change {
+        let old = self.change.clone();
+        match (old.kind, old.to.clone()) {
+            _ if self.new_side.is_empty() => old,
+            (_, Some(to)) => Change {
+                path: to,
+                to: Some(old.path.clone()),
+                ..old
+            },
+            (ChangeKind::Added, _) => Change {
+                kind: ChangeKind::Removed,
+                ..old
+            },
+            (ChangeKind::Removed, _) => Change {
+                kind: ChangeKind::Added,
+                ..old
+            },
+            _ => Change {
+                was: old.now.clone(),
+                now: old.was.clone(),
+                ..old
+            },
+        }
+    }
+}
+
 impl Monitor {
-    pub fn rules(&self) -> &[Rule] {
-        &self.memory.rules
+    pub(crate) fn rules(&self) -> &[Rule] {
+        &self.findings.rules
     }
 
     /// Closes the open changes that `is_wanted` picks, and allows them from now on.
-    pub fn accept(&mut self, is_wanted: impl Fn(&Change) -> bool, by: &str, now: Timestamp) {
-        let after_all = self.position_after_all(now);
-        let accepted: Vec<_> = self
-            .memory
-            .told
-            .iter()
-            .filter(|told| is_wanted(&told.change))
-            .cloned()
-            .collect();
-        for told in accepted {
-            let findings: Vec<_> = self
-                .memory
-                .findings
-                .extract_if(.., |finding| told.symptoms.contains(&finding.symptom))
-                .collect();
-            if told
-                .symptoms
-                .iter()
-                .any(|symptom| symptom.sign.is_about_traffic())
-            {
-                // Failures and silence get no lasting rule: what happened so far becomes baseline.
-                self.memory.floors.extend(
-                    told.symptoms
-                        .into_iter()
-                        .map(|symptom| (symptom, after_all)),
-                );
+    pub(crate) fn accept(&mut self, is_wanted: impl Fn(&Change) -> bool, by: &str, now: Timestamp) {
+        self.findings.open = self.open_with_evidence().collect();
+        let first_new = self.findings.rules.len();
+        let mut transfers = Vec::new();
+        for (main, open) in self.take_open(|_, open| is_wanted(&open.change)) {
+            let spell = self.known.spells.remove(&main);
+            let new_side = Vec::from_iter([&open.main].into_iter().chain(&open.includes).cloned());
+            let transfer = |it: Subject, which| Transfer {
+                node: it.node,
+                symptom: it.symptom,
+                which,
+            };
+            let subjects = new_side.iter().filter_map(|it| self.subject_of(it));
+            transfers.extend(subjects.map(|it| transfer(it, Which::Accepted)));
+            if main.symptom.nature() == Nature::Traffic {
+                // Failures and silence get no lasting rule: what happens now becomes the baseline.
+                transfers
+                    .extend(spell.map(|it| transfer(main, Which::Outdated(it.before.others()))));
+                self.findings.is_silence_accepted |= main.symptom == Symptom::Silent;
                 continue;
             }
-            let start = findings
-                .iter()
-                .map(|finding| finding.start)
-                .min()
-                .unwrap_or(after_all);
-            let old_side = self.old_side(&told, start, now);
-            let change = Change {
-                evidence: None,
-                ..told.change
-            };
-            self.memory.rules.push(Rule {
-                change,
-                at: now,
-                by: by.into(),
-                retired: None,
-                new_side: told.symptoms,
-                old_side,
-                findings,
-            });
+            let old_side = self.old_side(main, &open);
+            let rules = &mut self.findings.rules;
+            let same = (first_new..rules.len()).find(|&it| rules[it].change.is_same(&open.change));
+            rules.extend(
+                same.is_none()
+                    .then(|| Rule::new(open.change.clone(), by, now)),
+            );
+            let place = same.unwrap_or(rules.len() - 1);
+            let rule = &mut rules[place];
+            rule.old_last_seen = spell
+                .map(|it| it.last_unchanged)
+                .filter(|_| !old_side.is_empty());
+            rule.new_side.extend(new_side);
+            rule.old_side.extend(old_side);
+            rule.closed.push(open);
         }
-        if !self
-            .memory
-            .findings
-            .iter()
-            .any(|finding| finding.change.breaking)
-        {
-            self.memory.open = None;
-        }
-        self.retell(now);
+        self.known.history.transfer(&transfers);
+        self.index();
+        self.summarize();
     }
 
     /// Takes back the rules that `is_wanted` picks, and opens their changes again.
-    pub fn unaccept(&mut self, is_wanted: impl Fn(&Rule) -> bool, now: Timestamp) {
-        let undone: Vec<_> = self
-            .memory
-            .rules
-            .extract_if(.., |rule| is_wanted(rule))
-            .collect();
-        self.open_findings(undone.into_iter().flat_map(|rule| rule.findings).collect());
-        self.retell(now);
+    pub(crate) fn unaccept(&mut self, is_wanted: impl Fn(&Rule) -> bool, now: Timestamp) {
+        let undone = Vec::from_iter(self.findings.rules.extract_if(.., |rule| is_wanted(rule)));
+        // The return of a retired side is a change only while its rule stands.
+        let old_sides = Vec::from_iter(undone.iter().flat_map(|rule| &rule.old_side));
+        for (main, _) in self.take_open(|_, open| old_sides.contains(&&open.main)) {
+            self.known.spells.remove(&main);
+        }
+        let mut transfers = Vec::new();
+        for open in undone.iter().flat_map(|rule| &rule.closed) {
+            let evidence = open.change.evidence.unwrap_or_default();
+            let all = Ratio {
+                count: u64::MAX,
+                of: u64::MAX,
+            };
+            let which = Which::Changed(if evidence.before.count == 0 {
+                all
+            } else {
+                evidence.since
+            });
+            for named in [&open.main].into_iter().chain(&open.includes) {
+                let node = self
+                    .known
+                    .history
+                    .intern(&named.path, now)
+                    .filter(|_| open.change.breaking);
+                transfers.extend(node.map(|node| Transfer {
+                    node,
+                    symptom: named.symptom,
+                    which,
+                }));
+            }
+            self.findings.open.push(Open {
+                opened: now,
+                ..open.clone()
+            });
+        }
+        self.known.history.transfer(&transfers);
+        self.index();
+        self.summarize();
     }
 
     /// Forbids the old side of every accepted change, or of those that one shape has.
-    pub fn retire(
+    pub(crate) fn retire(
         &mut self,
         fingerprint: Option<&str>,
         by: &str,
         now: Timestamp,
     ) -> Result<Vec<Change>, RuleError> {
-        let retired = Some(self.position_after_all(now));
-        let shape = fingerprint
-            .map(|fingerprint| self.shape_with(fingerprint))
-            .transpose()?;
-        let history = &self.history;
-        let has_old_side = |rule: &Rule| {
-            let shows = |gauge: Gauge| {
-                shape
-                    .as_ref()
-                    .is_none_or(|variant| gauge.shows(&variant.features))
-            };
-            rule.old_side
-                .iter()
-                .any(|old| Gauge::of(history, old).map_or(shape.is_none(), shows))
+        let shape = fingerprint.map(|it| self.shape_with(it)).transpose()?;
+        let tree = &self.known.history.tree;
+        let is_in_shape = |old: &Named| {
+            shape.as_ref().is_none_or(|(_, shape)| {
+                let response = Response {
+                    shape,
+                    ..Response::default()
+                };
+                tree.find(&old.path)
+                    .and_then(|node| response.shows(tree, node, old.symptom))
+                    == Some(true)
+            })
         };
         let mut changes = Vec::new();
-        for rule in self
-            .memory
-            .rules
-            .iter_mut()
-            .filter(|rule| rule.retired.is_none() && has_old_side(rule))
-        {
-            rule.retired = retired;
-            changes.push(rule.change.clone());
+        for rule in &mut self.findings.rules {
+            if !rule.is_retired && rule.old_side.iter().any(is_in_shape) {
+                rule.is_retired = true;
+                changes.push(rule.change.clone());
+            }
         }
         if changes.is_empty() {
-            let Some(Mark::Shape(prefix)) =
-                shape.map(|variant| Variant::mark_for(&variant.fingerprint))
-            else {
-                return Err(RuleError::NothingToRetire);
-            };
+            let (prefix, _) = shape.ok_or(RuleError::NothingToRetire)?;
             let change = Change {
                 now: Some(format!(
                     "the retired shape {:016x}",
@@ -160,156 +229,109 @@ impl Monitor {
                 )),
                 ..Change::new(ChangeKind::Replaced, Path::root())
             };
-            let old_side = vec![Symptom {
-                path: Path::root(),
-                sign: Sign::Shape(prefix),
-            }];
             changes.push(change.clone());
-            self.memory.rules.push(Rule {
-                change,
-                at: now,
-                by: by.into(),
-                retired,
-                new_side: Vec::new(),
-                old_side,
-                findings: Vec::new(),
+            self.findings.rules.push(Rule {
+                is_retired: true,
+                old_side: vec![Named {
+                    path: Path::root(),
+                    symptom: Symptom::Shape(prefix),
+                }],
+                ..Rule::new(change, by, now)
             });
         }
+        self.index();
         Ok(changes)
     }
 
     /// A whole fingerprint needs no history: its shape may have expired long ago.
-    fn shape_with(&self, fingerprint: &str) -> Result<Variant, RuleError> {
+    fn shape_with(&self, fingerprint: &str) -> Result<([u8; 8], Vec<Structure>), RuleError> {
         let prefix = fingerprint.to_ascii_lowercase();
-        let mut matching = self
-            .history
-            .variants
+        let start = |hash: blake3::Hash| std::array::from_fn(|i| hash.as_bytes()[i]);
+        let history = &self.known.history;
+        let shapes = history
+            .variants()
             .iter()
-            .filter(|variant| variant.hex().starts_with(&prefix));
-        match (
-            matching.next(),
-            matching.next(),
-            blake3::Hash::from_hex(&prefix),
-        ) {
-            (Some(variant), None, _) => Ok(variant.clone()),
-            (Some(_), Some(_), _) => Err(RuleError::AmbiguousFingerprint(prefix)),
-            (None, _, Ok(hash)) => Ok(Variant {
-                fingerprint: *hash.as_bytes(),
-                features: Default::default(),
-            }),
-            (None, _, Err(_)) => Err(RuleError::UnknownFingerprint(prefix)),
+            .filter(|variant| variant.is_response());
+        let shapes = shapes.map(|it| (it.shape(&history.tree).fingerprint(), it));
+        let mut matching = shapes.filter(|(hash, _)| hash.to_hex().starts_with(&prefix));
+        match (matching.next(), blake3::Hash::from_hex(&prefix)) {
+            (Some((hash, _)), _) if matching.any(|(other, _)| other != hash) => {
+                Err(RuleError::AmbiguousFingerprint(prefix.clone()))
+            }
+            (Some((hash, variant)), _) => Ok((start(hash), variant.paths.to_vec())),
+            (None, Ok(hash)) => Ok((start(hash), Vec::new())),
+            (None, Err(_)) => Err(RuleError::UnknownFingerprint(prefix.clone())),
         }
     }
 
     /// Empty where both sides are there to stay, as with a field that is now sometimes null.
-    fn old_side(&self, told: &Told, start: Position, now: Timestamp) -> Vec<Symptom> {
-        let main = &told.symptoms[0];
-        let Some(gauge) = Gauge::of(&self.history, main) else {
-            return Vec::new();
-        };
-        let split = self.period(now).split(start);
-        let earlier = self
-            .history
-            .marks(&split.before, gauge.node)
-            .map(|(mark, _)| mark);
+    fn old_side(&self, Subject { node, symptom, .. }: Subject, open: &Open) -> Vec<Named> {
+        let history = &self.known.history;
         let is_respelled = |meaning, spelling| {
-            let mut since = self.history.marks(&split.since, gauge.node);
-            since.any(|(mark, _)| matches!(mark, Mark::Word { meaning: same, spelling: other } if same == meaning && other != spelling))
+            history.all_seen(node).any(|(class, _)| {
+                matches!(class, Trait::Word { meaning: same, spelling: other } if same == meaning && other != spelling)
+            })
         };
-        let signs: Vec<_> = match main.sign {
+        let earlier = |(class, _)| match (symptom, class) {
+            (Symptom::Type(new), Trait::Structure(old)) => {
+                let types = old
+                    .types
+                    .iter()
+                    .filter(|&old| old != new && old != Type::Null);
+                types.map(Symptom::Type).collect()
+            }
+            (Symptom::Format(new), Trait::Format(old)) if old != new && old.is_structured() => {
+                vec![Symptom::Format(old)]
+            }
+            (Symptom::Respelled, Trait::Word { meaning, spelling })
+                if is_respelled(meaning, spelling)
+                    && history.first_spelling(node, meaning) == Some(spelling) =>
+            {
+                vec![Symptom::Spelling(spelling)]
+            }
+            _ => Vec::new(),
+        };
+        let mut symptoms = match symptom {
             _ if matches!(
-                told.change.kind,
+                open.change.kind,
                 ChangeKind::Replaced | ChangeKind::Emptied | ChangeKind::Nulled
             ) =>
             {
                 Vec::new()
             }
-            Sign::Missing => vec![Sign::Appeared],
-            Sign::Appeared => vec![Sign::Missing],
-            Sign::Above(least) => vec![Sign::Below(least.saturating_sub(2))],
-            Sign::Below(most) => vec![Sign::Above(most.saturating_add(2))],
-            new => earlier
-                .filter_map(|mark| match (new, mark) {
-                    (Sign::Type(new), Mark::Type(old)) if old != new && old != Type::Null => {
-                        Some(Sign::Type(old))
-                    }
-                    (Sign::Format(new), Mark::Format(old)) if old != new && old.is_structured() => {
-                        Some(Sign::Format(old))
-                    }
-                    (Sign::Respelled, Mark::Word { meaning, spelling })
-                        if is_respelled(meaning, spelling) =>
-                    {
-                        Some(Sign::Spelling(spelling))
-                    }
-                    _ => None,
-                })
-                .collect(),
+            Symptom::Missing | Symptom::AllMissing => vec![Symptom::Appeared],
+            Symptom::Appeared => vec![Symptom::Missing],
+            Symptom::Larger(least) => vec![Symptom::Smaller(least.saturating_sub(2))],
+            Symptom::Smaller(most) => vec![Symptom::Larger(most.saturating_add(2))],
+            _ => history.baseline(node).flat_map(earlier).collect(),
         };
-        signs
+        symptoms.sort_unstable();
+        symptoms.dedup();
+        symptoms
             .into_iter()
-            .map(|sign| Symptom {
-                path: main.path.clone(),
-                sign,
-            })
+            .map(|old| self.named(node, old))
             .collect()
     }
 
-    /// When a response last had the rule's old side.
-    pub fn old_last_seen(&self, rule: &Rule) -> Option<Timestamp> {
-        let gauges: Vec<_> = rule
-            .old_side
-            .iter()
-            .filter_map(|old| Gauge::of(&self.history, old))
-            .collect();
-        self.history
-            .spans
-            .iter()
-            .filter(|&span| gauges.iter().any(|gauge| gauge.shows(span)))
-            .map(|span| span.last)
-            .max()
-    }
-
     /// Whether the rule's old side has stopped coming, while responses have not.
-    pub fn can_be_retired(&self, rule: &Rule) -> bool {
-        let last_seen = self.old_last_seen(rule).unwrap_or(rule.at);
-        let later = || {
-            self.history
-                .spans
-                .iter()
-                .filter(|span| span.start.at > last_seen)
-        };
-        let responses: u64 = later().map(|span| self.history.responses(span)).sum();
-        let lasted = later()
-            .map(|span| span.last.since(last_seen))
-            .max()
-            .unwrap_or_default();
-        rule.retired.is_none()
+    pub(super) fn can_be_retired(&self, rule: &Rule) -> bool {
+        !rule.is_retired
             && rule.change.breaking
             && !rule.old_side.is_empty()
-            && responses >= 50
-            && lasted >= self.settings.window
+            && rule.responses_without_old_side >= ENOUGH_TO_RETIRE
+            && self
+                .known
+                .clock
+                .since(rule.old_last_seen.unwrap_or(rule.at))
+                >= self.settings.window
     }
 
-    /// The symptoms of the warning that was accepted or ended last.
-    pub(super) fn last_ended(&self) -> Vec<Symptom> {
-        let episode = self.memory.episodes.last();
-        let newest = self
-            .memory
-            .rules
-            .last()
-            .filter(|rule| episode.is_none_or(|episode| episode.time.end.at < rule.at));
-        match newest {
-            Some(newest) => self
-                .memory
-                .rules
-                .iter()
-                .filter(|rule| rule.at == newest.at)
-                .filter_map(|rule| rule.new_side.first())
-                .cloned()
-                .collect(),
-            None => episode
-                .map(|episode| episode.symptoms.clone())
-                .unwrap_or_default(),
-        }
+    /// The change that it is if the symptom is a retired side's.
+    pub(super) fn return_of_retired(&self, subject: Subject) -> Option<Change> {
+        let named = self.named(subject.node, subject.symptom);
+        let speaks_of_it =
+            |rule: &&Rule| rule.old_side.contains(&named) || rule.new_side.contains(&named);
+        let newest = self.findings.rules.iter().rev().find(speaks_of_it)?;
+        (newest.is_retired && newest.old_side.contains(&named)).then(|| newest.reversed())
     }
 }

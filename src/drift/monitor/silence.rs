@@ -2,82 +2,75 @@
 
 use std::time::Duration;
 
-use super::Monitor;
-use crate::drift::judge::{Finding, Sign, Symptom};
-use crate::drift::tally::Position;
+use super::open::Open;
+use super::{Closed, Monitor, Turn};
+use crate::drift::history::is_busy;
+use crate::drift::symptom::Symptom;
+use crate::drift::thresholds::{LEAST_SILENCE, TIMES_LONGEST_GAP};
 use crate::drift::{Change, ChangeKind};
-use crate::shape::Path;
-use crate::shape::time::{HOUR, MINUTE, Timestamp};
+use crate::shape::time::{MINUTE, Timestamp};
+use crate::shape::{Path, ROOT};
 
-/// Silence is news when it is this many times the longest gap in the baseline.
-const TIMES_LONGEST_GAP: u32 = 6;
-const LEAST_SILENCE: Duration = MINUTE.saturating_mul(30);
-/// A tool is steadily busy with a call this often on average, known over a night and a day.
-const BUSY_GAP: Duration = MINUTE.saturating_mul(5);
-const LEAST_BASELINE: Duration = HOUR.saturating_mul(23);
-
-/// Whether so many calls over the time that a tool is `known` for make it steadily busy.
-pub fn is_busy(calls: u64, known: Duration) -> bool {
-    known >= LEAST_BASELINE && known.as_secs() <= calls * BUSY_GAP.as_secs()
+pub(super) fn in_words(time: Duration) -> String {
+    humantime::format_duration(Duration::from_secs(time.as_secs().max(1))).to_string()
 }
 
 impl Monitor {
-    /// Whether silence has just become a change. `listened` is how long calls could have come.
-    pub fn listen(&mut self, listened: Duration, now: Timestamp) -> bool {
-        if listened < LEAST_SILENCE || !self.settings.alert_on_silence || self.strict {
-            return false;
-        }
-        let spans = &self.history.spans;
-        let (Some(first), Some(last)) = (spans.first(), self.last_call()) else {
-            return false;
-        };
-        let calls: u64 = spans.iter().map(|span| u64::from(span.calls)).sum();
-        let known = last.since(first.start.at);
-        let between = spans
-            .windows(2)
-            .map(|pair| pair[0].gap_to(pair[1].start.at));
-        let longest_gap = Duration::from_secs(
-            between
-                .chain(spans.iter().map(|span| span.longest_gap))
-                .max()
-                .unwrap_or(0)
-                .into(),
-        );
-        let silence = now.since(last).min(listened);
+    /// How long a silence must last to be a change. `None` if none would be.
+    pub(super) fn silence_limit(&self) -> Option<Duration> {
+        let periods = self.known.timeline.all();
+        let known = self.known.clock.since(periods.first()?.from);
+        let is_busy = is_busy(periods.iter().map(|period| period.calls).sum(), known);
+        let limit = LEAST_SILENCE.max(self.known.rhythm.longest_gap() * TIMES_LONGEST_GAP);
+        (is_busy && self.settings.alert_on_silence && !self.is_strict).then_some(limit)
+    }
 
-        let start = self.position_after_all(now);
-        let symptom = Symptom {
-            path: Path::root(),
-            sign: Sign::Silent,
-        };
-        let is_accepted = self
-            .memory
-            .floors
-            .iter()
-            .any(|(settled, floor)| *settled == symptom && floor.at >= start.at);
-        if !is_busy(calls, known)
-            || is_accepted
-            || silence < LEAST_SILENCE.max(longest_gap * TIMES_LONGEST_GAP)
-        {
-            return false;
+    /// Opens a change if the silence has become one. `listened` is how long calls could have come.
+    pub(crate) fn listen(&mut self, listened: Duration, now: Timestamp) -> Option<Turn> {
+        if self.findings.is_silence_accepted || self.is_silent() {
+            return None;
         }
-        let in_words = |time: Duration| {
-            humantime::format_duration(Duration::from_secs(time.as_secs().max(1))).to_string()
-        };
+        let (limit, rhythm, began) = (self.silence_limit()?, &self.known.rhythm, self.known.clock);
+        let silence = now.since(began).min(listened);
+        if rhythm.unexpected_silence(now - silence, now) < limit {
+            return None;
+        }
         let change = Change::new(ChangeKind::Silent, Path::root()).from_to(
-            in_words(longest_gap),
+            in_words(rhythm.longest_gap()),
             in_words(MINUTE * (silence.as_secs() / 60) as u32),
         );
-        let start = Position { at: last, ..start };
-        let is_new = self.open_findings(vec![Finding {
-            symptom,
-            start,
+        let main = self.named(ROOT, Symptom::Silent);
+        self.findings.open.push(Open {
             change,
-            quiet_from: None,
-        }]);
-        if is_new {
-            self.retell(now);
-        }
-        is_new
+            main,
+            request: 0,
+            includes: Vec::new(),
+            began,
+            opened: now,
+        });
+        self.index_open();
+        self.summarize();
+        Some(Turn {
+            at: now,
+            closed: None,
+        })
+    }
+
+    #[inline]
+    fn is_silent(&self) -> bool {
+        self.open
+            .mains
+            .iter()
+            .any(|main| main.symptom == Symptom::Silent)
+    }
+
+    #[inline]
+    pub(super) fn end_silence(&mut self) -> Option<Closed> {
+        self.findings.is_silence_accepted = false;
+        self.is_silent().then(|| {
+            self.take_open(|main, _| main.symptom == Symptom::Silent);
+            self.index_open();
+            Closed::Stopped
+        })
     }
 }

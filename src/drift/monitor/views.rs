@@ -1,22 +1,25 @@
 //! A tool's traffic, shapes and paths, for people to look at.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Monitor;
-use super::figures::Changed;
-use crate::drift::Ratio;
-use crate::drift::judge::{Gauge, Sign};
-use crate::drift::tally::{Latencies, Mark, Span};
+use super::silence::in_words;
+use crate::drift::history::{Period, Slice, Variant, measure};
+use crate::drift::latency::Latencies;
+use crate::drift::symptom::Symptom;
+use crate::drift::thresholds::SLOW_CLOCK;
+use crate::drift::traits::{Structure, Trait};
 use crate::shape::time::{HOUR, Timestamp, WEEK};
 use crate::shape::{MAX_DEPTH, MAX_PATHS, NodeId, Path, ROOT, Type};
 
 const MAX_SHAPES_SHOWN: usize = 50;
 
 #[derive(Debug, Default)]
-pub struct Traffic {
+pub(crate) struct Traffic {
     pub calls: u64,
     pub window_calls: u64,
     pub changed_share: f64,
@@ -49,56 +52,34 @@ pub struct PathView {
     pub types: BTreeMap<Type, f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Slice {
-    pub from: Timestamp,
-    pub to: Timestamp,
+/// The variants with one fingerprint, which differ only in what some records lacked.
+pub(super) struct Counted<'a> {
+    pub variant: &'a Variant,
     pub calls: u64,
-    pub errors: u64,
-    /// Responses that show the changes of the latest incident.
-    pub changed: u64,
-    pub latency_p50_ms: Option<f64>,
+    first_seen: Timestamp,
+    last_seen: Timestamp,
 }
 
 impl Monitor {
-    fn past_week(&self, now: Timestamp) -> impl Iterator<Item = &Span> {
-        self.history
-            .spans
-            .iter()
-            .filter(move |span| span.last >= now - WEEK)
-    }
-
-    pub fn traffic(&self, now: Timestamp) -> Traffic {
-        let history = &self.history;
-        let window: Vec<_> = history
-            .spans
-            .iter()
-            .filter(|span| span.last > now - self.settings.window)
-            .collect();
-        let calls =
-            |spans: &mut dyn Iterator<Item = &Span>| spans.map(|span| u64::from(span.calls)).sum();
-        let latencies = Latencies::sum(window.iter().map(|span| &span.latencies));
+    pub(crate) fn traffic(&self, now: Timestamp) -> Traffic {
+        let timeline = &self.known.timeline;
+        let window = timeline.after(now - self.settings.window);
+        let calls = |periods: &[Period]| periods.iter().map(|period| period.calls).sum();
+        let latencies = Latencies::sum(window.iter().map(|period| &period.latencies));
         let mut hourly_calls = vec![0; 24];
-        for span in &history.spans {
+        for period in timeline.all() {
             let hours_ago =
-                now.floor(HOUR).since(span.start.at.floor(HOUR)).as_secs() / HOUR.as_secs();
+                now.floor(HOUR).since(period.from.floor(HOUR)).as_secs() / HOUR.as_secs();
             if let Some(hour) = hourly_calls.iter_mut().rev().nth(hours_ago as usize) {
-                *hour += u64::from(span.calls);
+                *hour += period.calls;
             }
         }
-        let start = self.main_findings().map(|finding| finding.start).min();
-        let changed_share = start.map(|start| {
-            Changed::new(history, self.main_gauges()).share(
-                start,
-                &window,
-                now - self.settings.window,
-            )
-        });
+        let (changed_share, error_rate) = self.shares_after(now - self.settings.window);
         Traffic {
-            calls: calls(&mut self.past_week(now)),
-            window_calls: calls(&mut window.iter().copied()),
-            changed_share: changed_share.unwrap_or_default(),
-            error_rate: self.error_rate(&window),
+            calls: calls(timeline.after(now - WEEK)),
+            window_calls: calls(window),
+            changed_share,
+            error_rate,
             latency_p50_ms: latencies.quantile(0.5),
             latency_p95_ms: latencies.quantile(0.95),
             hourly_calls,
@@ -107,9 +88,15 @@ impl Monitor {
     }
 
     fn notes(&self) -> Vec<String> {
-        let history = &self.history;
+        let history = &self.known.history;
+        let calls_with = |flag| {
+            history.count(
+                ROOT,
+                |it| matches!(it, Trait::Structure(it) if it.has(flag)),
+            )
+        };
         let mut notes = Vec::new();
-        if let calls @ 1.. = history.count(&history.total, ROOT, Mark::Unseen) {
+        if let calls @ 1.. = calls_with(Structure::UNSEEN) {
             notes.push(format!(
                 "Calls came without a response ({calls} this week), so their shape is unknown. If they are spans, have the \
                  instrumentation record tool results (`gen_ai.tool.call.result` or `output.value`): set \
@@ -118,7 +105,7 @@ impl Monitor {
                  OPENINFERENCE_HIDE_OUTPUTS."
             ));
         }
-        if let calls @ 1.. = history.count(&history.total, ROOT, Mark::Truncated) {
+        if let calls @ 1.. = calls_with(Structure::TRUNCATED) {
             notes.push(format!(
                 "Responses were truncated and not judged ({calls} this week): they had more than {MAX_PATHS} paths, or were nested \
                  hundreds of levels deep. List an object with many keys under `maps`."
@@ -133,97 +120,114 @@ impl Monitor {
         if history.overflowed {
             notes.push("Its paths are truncated: new ones are not judged. List objects with many keys under `maps`.".into());
         }
+        let lag = Duration::from_secs(u64::from(self.known.lag) / 60 * 60);
+        if lag >= SLOW_CLOCK {
+            let lag = in_words(lag);
+            notes.push(format!(
+                "Its last call arrived {lag} after its own time. If that was no backfill, the sender's clock is slow: recent \
+                 figures leave its calls out, and beside newer calls one that is over an hour late is not judged. Set the \
+                 clock, leave out `at`, or send the header Shapewatch-Sent-At."
+            ));
+        }
         for rule in self.rules().iter().filter(|rule| self.can_be_retired(rule)) {
-            let since = self.old_last_seen(rule).unwrap_or(rule.at);
+            let since = rule.old_last_seen.unwrap_or(rule.at);
             notes.push(format!("The old variant has stopped appearing since {since} ({}). `retire` makes its return an alert.", rule.change));
         }
         notes
     }
 
+    /// The shapes of the variants that `is_wanted` picks, the commonest first.
+    pub(super) fn shapes_among(&self, is_wanted: impl Fn(&Variant) -> bool) -> Vec<Counted<'_>> {
+        let mut shapes: Vec<Counted> = Vec::new();
+        let variants = self.known.history.variants().iter();
+        for variant in variants.filter(|it| it.is_response() && it.calls > 0 && is_wanted(it)) {
+            let Variant {
+                calls,
+                first_seen,
+                last_seen,
+                ..
+            } = *variant;
+            let is_same = |other: &Variant| {
+                other
+                    .paths
+                    .iter()
+                    .map(|it| it.types)
+                    .eq(variant.paths.iter().map(|it| it.types))
+            };
+            match shapes.iter_mut().find(|it| is_same(it.variant)) {
+                Some(same) => {
+                    same.calls += calls;
+                    same.first_seen = same.first_seen.min(first_seen);
+                    same.last_seen = same.last_seen.max(last_seen);
+                }
+                None => shapes.push(Counted {
+                    variant,
+                    calls,
+                    first_seen,
+                    last_seen,
+                }),
+            }
+        }
+        shapes.sort_by_key(|shape| (std::cmp::Reverse(shape.calls), shape.first_seen));
+        shapes
+    }
+
     /// The commonest first.
-    pub fn shapes(&self, now: Timestamp) -> Vec<ShapeView> {
-        let history = &self.history;
-        let week = history.sum(self.past_week(now));
-        let mut variants: Vec<_> = history
-            .variants
-            .iter()
-            .map(|variant| (history.variant_count(&week, variant), variant))
-            .collect();
-        variants.sort_by_key(|&(calls, _)| std::cmp::Reverse(calls));
-        let commonest = variants
+    pub(crate) fn shapes(&self) -> Vec<ShapeView> {
+        let history = &self.known.history;
+        let shapes = self.shapes_among(|_| true);
+        let commonest = shapes
             .first()
-            .map(|(_, variant)| self.shape(&variant.features))
+            .map(|it| it.variant.shape(&history.tree))
             .unwrap_or_default();
-        let views = variants
+        let view = |counted: Counted| {
+            let shape = counted.variant.shape(&history.tree);
+            ShapeView {
+                fingerprint: shape.fingerprint().to_string(),
+                calls: counted.calls,
+                share: counted.calls as f64 / history.responses() as f64,
+                first_seen: counted.first_seen,
+                last_seen: counted.last_seen,
+                diff: commonest.diff(&shape),
+            }
+        };
+        shapes
             .into_iter()
             .take(MAX_SHAPES_SHOWN)
-            .filter_map(|(calls, variant)| {
-                let with_it = || {
-                    self.past_week(now)
-                        .filter(|&span| history.variant_count(span, variant) > 0)
-                };
-                Some(ShapeView {
-                    fingerprint: variant.hex(),
-                    calls,
-                    share: calls as f64 / history.responses(&week) as f64,
-                    first_seen: with_it().next()?.start.at,
-                    last_seen: with_it().last()?.last,
-                    diff: commonest.diff(&self.shape(&variant.features)),
-                })
-            });
-        views.collect()
+            .map(view)
+            .collect()
     }
 
     /// Each parent before its children.
-    pub fn paths(&self, now: Timestamp) -> Vec<PathView> {
-        let history = &self.history;
-        let week = history.sum(self.past_week(now));
+    pub(crate) fn paths(&self) -> Vec<PathView> {
+        let history = &self.known.history;
         let view = |node: NodeId| {
-            let calls @ 1.. = history.count(&week, node, Mark::Present) else {
+            let seen = |symptom| measure(history.all_seen(node), symptom);
+            let calls @ 1.. = seen(Symptom::Appeared).count else {
                 return None;
             };
+            let types =
+                Type::ALL.map(|kind| (kind, seen(Symptom::Type(kind)).count as f64 / calls as f64));
             Some(PathView {
                 path: history.tree.path(node),
-                calls: calls.min(history.responses(&week)),
-                rate: 1.0
-                    - Gauge::new(history, node, Sign::Missing)
-                        .measure(&week)
-                        .rate(),
-                types: history
-                    .types(&week, node)
-                    .map(|(kind, count)| (kind, count as f64 / calls as f64))
+                calls,
+                rate: if node == ROOT {
+                    1.0
+                } else {
+                    1.0 - seen(Symptom::Missing).rate()
+                },
+                types: types
+                    .into_iter()
+                    .filter(|&(_, share)| share > 0.0)
                     .collect(),
             })
         };
-        let mut views: Vec<_> = (0..history.tree.count() as NodeId)
-            .filter_map(view)
-            .collect();
+        let mut views = Vec::from_iter(history.nodes().filter_map(view));
         views.sort_by(|a, b| a.path.cmp(&b.path));
         views
     }
 
-    pub fn timeline(&self, now: Timestamp) -> Vec<Slice> {
-        let history = &self.history;
-        let mut gauges = self.main_gauges();
-        if gauges.is_empty() {
-            gauges.extend(
-                self.last_ended()
-                    .iter()
-                    .filter_map(|symptom| Gauge::of(history, symptom)),
-            );
-        }
-        // Failed calls have a count of their own.
-        gauges.retain(|gauge| gauge.sign != Sign::Failing);
-        let changed = Changed::new(history, gauges);
-        let spans = Vec::from_iter(self.past_week(now));
-        let slice = |(&span, changed): (&&Span, Ratio)| Slice {
-            from: span.start.at,
-            to: span.last,
-            calls: span.calls.into(),
-            errors: history.count(span, ROOT, Mark::Failed),
-            changed: changed.count,
-            latency_p50_ms: span.latencies.quantile(0.5),
-        };
-        spans.iter().zip(changed.count(&spans)).map(slice).collect()
+    pub(crate) fn timeline(&self, now: Timestamp) -> Vec<Slice> {
+        self.known.timeline.slices(now, self.findings.summary.began)
     }
 }

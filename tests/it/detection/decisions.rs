@@ -112,7 +112,7 @@ fn a_failing_probe_keeps_an_accepted_incident_open() {
 fn an_exported_baseline_leaves_out_open_drift_and_detects_from_the_first_calls() {
     let mut old = Tool::used_to(mixed(0.3, without("tags")));
     old.answers(30, enveloped);
-    let contract = old.engine.export(&old.key, old.now).unwrap();
+    let contract = old.engine.export(&old.key).unwrap();
     assert_eq!(
         contract.fields[&"$.tags".parse().unwrap()].to_string(),
         "array | missing"

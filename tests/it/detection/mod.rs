@@ -93,7 +93,7 @@ impl Tool {
 
     fn judge(&mut self) {
         let delta = Delta::decode(&self.counter.take().encode()).unwrap();
-        self.engine.apply(&delta, self.now);
+        self.engine.apply(&delta);
         self.events.extend(self.engine.judge(self.now));
     }
 

@@ -157,13 +157,13 @@ fn any_split_into_batches_and_daemons_gives_the_same_counts() {
                     merged.merge(counter.take());
                 }
                 if random.f64() < takes {
-                    engine.apply(&std::mem::take(&mut merged), now);
+                    engine.apply(&std::mem::take(&mut merged));
                 }
             }
             counters
                 .iter_mut()
                 .for_each(|counter| merged.merge(counter.take()));
-            engine.apply(&merged, now);
+            engine.apply(&merged);
             let ToolDetail {
                 summary,
                 paths,
@@ -240,7 +240,7 @@ fn mangled_observations_never_panic_and_never_cost_the_next_lines() {
             "{}",
             String::from_utf8_lossy(&line)
         );
-        tool.engine.apply(&delta, START);
+        tool.engine.apply(&delta);
         tool.engine.judge(START);
     }
 }

@@ -1,0 +1,41 @@
+//! The hashes that stand for values, so that none is kept.
+
+use std::hash::{BuildHasher, Hash};
+
+use foldhash::fast::FixedState;
+use siphasher::sip::SipHasher13;
+
+/// Hashes with the store's secret, so that a stored hash cannot be matched against guesses.
+#[derive(Clone, Copy)]
+pub(crate) struct KeyedHash(SipHasher13);
+
+impl KeyedHash {
+    pub(crate) fn new(secret: &[u8; 32]) -> Self {
+        Self(SipHasher13::new_with_key(&std::array::from_fn(|i| {
+            secret[i]
+        })))
+    }
+
+    /// Never 0, which stands for "unknown".
+    #[inline]
+    pub(crate) fn of(&self, bytes: &[u8]) -> u32 {
+        (self.0.hash(bytes) as u32).max(1)
+    }
+
+    /// For the few words that one path holds.
+    pub(crate) fn short(&self, bytes: &[u8]) -> u16 {
+        self.of(bytes) as u16
+    }
+
+    /// For a whole response, which is too long for the slower keyed hash.
+    #[inline]
+    pub(crate) fn of_response(&self, response: &[u8]) -> u32 {
+        self.of(&quick_hash(response).to_le_bytes())
+    }
+}
+
+/// Not keyed, so never stored as it is.
+#[inline]
+pub(crate) fn quick_hash(value: impl Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}

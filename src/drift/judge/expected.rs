@@ -1,0 +1,81 @@
+//! A baseline file, as the judge sees it: a long, clean run of responses that kept it.
+
+use std::collections::BTreeMap;
+
+use crate::drift::history::History;
+use crate::drift::symptom::Symptom;
+use crate::drift::thresholds::CONTRACT_WEIGHT;
+use crate::drift::{Contract, Field, Ratio};
+use crate::shape::time::Timestamp;
+use crate::shape::{Link, NodeId, Paths, Type};
+
+#[derive(Default)]
+pub(crate) struct Expected(BTreeMap<NodeId, Field>);
+
+impl Expected {
+    pub(crate) fn new(contract: &Contract, history: &mut History, now: Timestamp) -> Self {
+        let mut fields = BTreeMap::new();
+        for (path, field) in &contract.fields {
+            fields.extend(history.intern(path, now).map(|node| (node, field.clone())));
+        }
+        // A parent that is not listed is implied by its children.
+        let tree = &history.tree;
+        for node in tree.descendants().rev() {
+            if let Some(link) = tree.link(node).filter(|_| fields.contains_key(&node)) {
+                let parent: &mut Field = fields.entry(tree.parent(node)).or_default();
+                parent.types.insert(link.holder());
+            }
+        }
+        Self(fields)
+    }
+
+    pub(crate) fn field(&self, node: NodeId) -> Option<&Field> {
+        self.0.get(&node)
+    }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (NodeId, &Field)> {
+        self.0.iter().map(|(&node, field)| (node, field))
+    }
+
+    /// What the file adds to the baseline. All that it allows is taken to be common.
+    pub(crate) fn prior(&self, tree: &Paths, node: NodeId, symptom: Symptom) -> Ratio {
+        let share = self.share(tree, node, symptom);
+        share.map_or(Ratio::default(), |share| Ratio {
+            count: (share * CONTRACT_WEIGHT as f64) as u64,
+            of: CONTRACT_WEIGHT,
+        })
+    }
+
+    fn share(&self, tree: &Paths, node: NodeId, symptom: Symptom) -> Option<f64> {
+        let (parent, link) = (self.field(tree.parent(node))?, tree.link(node));
+        let Some(field) = self.field(node) else {
+            let is_new = symptom == Symptom::Appeared && parent.types.contains(&link?.holder());
+            return is_new.then_some(0.0);
+        };
+        let has = |kind| field.types.contains(&kind);
+        let others = field
+            .types
+            .iter()
+            .filter(|&&kind| kind != Type::Null)
+            .count();
+        let (is_allowed, is_only) = match symptom {
+            Symptom::Missing if link == Some(Link::Each) => (parent.may_be_empty, false),
+            Symptom::Missing | Symptom::AllMissing => (field.may_be_missing, false),
+            Symptom::NoEntries => {
+                let is_entry = |&(&child, _): &(&NodeId, _)| {
+                    tree.parent(child) == node && tree.link(child) == Some(Link::AnyKey)
+                };
+                (self.0.range(node..).find(is_entry)?.1.may_be_missing, false)
+            }
+            Symptom::Appeared => (true, true),
+            Symptom::Filled => (others > 0, true),
+            Symptom::Type(Type::Null) => (has(Type::Null), others == 0),
+            Symptom::Type(kind) if others > 0 => (has(kind), others == 1),
+            Symptom::AllNull if has(Type::Null) => (true, true),
+            // A file that allows text does not say which kinds.
+            Symptom::Text(_) => (has(Type::Text), true),
+            _ => return None,
+        };
+        Some(f64::from(u8::from(is_allowed)) * if is_only { 1.0 } else { 0.5 })
+    }
+}
