@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Api, ApiError, Json, Operation, Query, Reply};
 use crate::daemon::Daemon;
+use crate::drift::Explanation;
+use crate::shape;
 use crate::incident::{Event, ToolDetail, ToolSummary};
 use crate::store::events;
 
@@ -17,6 +19,15 @@ const RESOLVED: u32 = 100;
 pub(crate) struct InEnv {
     /// Only this environment. One tool is looked for in the daemon's own, else in its only one.
     pub env: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Within {
+    /// The tool's environment.
+    pub env: Option<String>,
+    /// Only this path and what lies below it.
+    pub path: Option<shape::Path>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -41,10 +52,12 @@ pub(crate) struct Incident {
 pub(crate) fn routes(api: Api) -> Api {
     let all = Operation::get("/v1/tools", "Every tool, with a summary");
     let one = Operation::get("/v1/tools/{tool}", "One tool, with its shapes and paths");
+    let why = Operation::get("/v1/tools/{tool}/explain", "Why a tool alerted or did not");
     let open = Operation::get("/v1/incidents", "The open incidents, the worst first");
     let history = Operation::get("/v1/incidents/{id}", "One incident, with its events");
     api.route(all.query::<InEnv>().reply::<Vec<ToolSummary>>(), tools)
         .route(one.query::<InEnv>().reply::<ToolDetail>(), tool)
+        .route(why.query::<Within>().reply::<Vec<Explanation>>(), explain)
         .route(
             open.query::<IncidentFilter>().reply::<Vec<Event>>(),
             incidents,
@@ -80,6 +93,16 @@ async fn tool(
     detail
         .map(Json)
         .ok_or_else(|| ApiError::not_found("the tool has expired"))
+}
+
+async fn explain(
+    State(daemon): State<Daemon>,
+    Path(tool): Path<String>,
+    Query(Within { env, path }): Query<Within>,
+) -> Reply<Vec<Explanation>> {
+    let key = daemon.find_tool(&tool, env.as_deref()).await?;
+    let rows = daemon.view(move |engine, _| engine.explain(&key, &path.unwrap_or_default()));
+    Ok(Json(rows.await?.unwrap_or_default()))
 }
 
 async fn incidents(

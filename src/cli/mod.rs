@@ -15,6 +15,7 @@ mod completions;
 mod decide;
 mod demo;
 mod diff;
+mod explain;
 mod incidents;
 mod init;
 mod junit;
@@ -66,6 +67,8 @@ enum Command {
     Status(status::Args),
     /// Show the open incidents
     Incidents(incidents::Args),
+    /// Say why a tool alerted or did not, and what it would take
+    Explain(explain::Args),
     /// Allow an incident's changes, old and new in any mix
     Accept(decide::Accept),
     /// Forbid the old side of accepted changes, so that its return alerts
@@ -115,6 +118,7 @@ impl Command {
             Self::Serve(args) => serve::run(args),
             Self::Status(args) => status::run(args),
             Self::Incidents(args) => incidents::run(args),
+            Self::Explain(args) => explain::run(args),
             Self::Accept(args) => decide::accept(args),
             Self::Retire(args) => decide::retire(args),
             Self::Chaos(command) => chaos::run(*command),

@@ -21,7 +21,7 @@ impl Exit {
 
 /// Runs a command that uses the network, with its log on standard error.
 /// Offline commands never call this, and so start no threads.
-pub(crate) fn block_on(command: impl Future<Output = Outcome>) -> Outcome {
+pub(crate) fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     start_logging();
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command);

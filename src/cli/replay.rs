@@ -71,18 +71,22 @@ pub(crate) fn run(args: Args) -> Outcome {
     Ok(Exit::finding_if(run.worst >= Some(Severity::Warning)))
 }
 
-/// Replays a recording without a word, for what it teaches.
+/// Replays a recording for what it teaches.
 pub(super) fn learn(file: PathBuf, tool: Option<String>) -> Result<Replay> {
+    // Existing baselines would hide what the recording alone shows.
+    let settings = Settings {
+        contracts: Vec::new(),
+        ..offline::settings()?
+    };
+    silently(file, tool, settings)
+}
+
+pub(super) fn silently(file: PathBuf, tool: Option<String>, settings: Settings) -> Result<Replay> {
     let args = Args {
         file,
         tool,
         strict: false,
         json: false,
-    };
-    // Existing baselines would hide what the recording alone shows.
-    let settings = Settings {
-        contracts: Vec::new(),
-        ..offline::settings()?
     };
     Ok(play(&args, Arc::new(settings), false)?.replay)
 }

@@ -11,6 +11,7 @@ mod overview;
 mod parts;
 mod tool;
 mod trials;
+mod verdicts;
 
 use axum::Router;
 use axum::middleware::from_fn;

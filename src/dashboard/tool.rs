@@ -13,6 +13,8 @@ use super::parts::{
     self, Tone, capitalized, card, count, counted, meter, millis, notice, prose, stat, table,
     tool_link, when,
 };
+use super::verdicts::verdicts;
+use crate::shape::Path;
 use crate::alert::{percent, span};
 use crate::api::ApiError;
 use crate::api::decisions::{Accept, Retire};
@@ -44,9 +46,9 @@ async fn show(State(daemon): State<Daemon>, query: Form) -> Shown {
         .read(move |db| probes::history(db, &probed))
         .await?;
     let tool = daemon
-        .view(move |engine, now| engine.detail(&key, now))
+        .view(move |engine, now| engine.detail(&key, now).zip(engine.explain(&key, &Path::root())))
         .await?;
-    let tool = tool.ok_or_else(|| ApiError::not_found("the tool has expired"))?;
+    let (tool, reasons) = tool.ok_or_else(|| ApiError::not_found("the tool has expired"))?;
     let summary = &tool.summary;
     let (tone, state) = parts::tool_state(summary);
     let body = html! {
@@ -56,6 +58,7 @@ async fn show(State(daemon): State<Daemon>, query: Form) -> Shown {
         (figures(summary))
         (charts(&tool))
         div.columns.even #shapes { (fields(&tool.paths)) div.stack { (variants(&tool)) (decisions(&tool)) } }
+        (verdicts(&reasons))
         div #probes { (probes(summary, &history)) }
     };
     Ok(Page::new(name, body))

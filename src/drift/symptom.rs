@@ -181,6 +181,9 @@ impl Symptom {
             Self::AllMissing | Self::MissingInKind(_) => Self::Missing,
             Self::AllNull => Self::Type(Type::Null),
             Self::Stuck(_) | Self::Collapsed => Self::Stuck(0),
+            Self::Number(style, _) => Self::Number(style, true),
+            Self::OutOfOrder(_) => Self::OutOfOrder(Order::Mixed),
+            Self::Resized(_) => Self::Resized(0),
             symptom => symptom.family(),
         }
     }

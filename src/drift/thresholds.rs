@@ -91,6 +91,8 @@ pub(crate) const NARROW_RANGE: i32 = 2;
 pub(crate) const UNIT_FACTORS: [f64; 6] = [60.0, 100.0, 1e3, 3600.0, 1e6, 1e9];
 /// A time follows the clock if it is at most this old, nearly always.
 pub(crate) const FRESH: Duration = DAY;
+/// Requests are frozen once they have kept their answers for this long.
+pub(crate) const FROZEN_FOR: Duration = HOUR;
 /// It takes this many records with one value to say that they collapsed.
 pub(crate) const MANY_RECORDS: u16 = 20;
 

@@ -60,7 +60,7 @@ async fn a_journal_row_that_appears_late_is_read_and_not_deleted() {
         journal::delete(db, &seen)?;
         let mut read = Vec::new();
         for _ in 0..2 {
-            journal::read_new(db, &mut seen, |delta| {
+            journal::read_new(db, &mut seen, |_, delta| {
                 read.extend(delta.to_vec());
                 Ok(())
             })?;

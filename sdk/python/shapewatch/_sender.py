@@ -136,6 +136,8 @@ class Sender:
 
     def _deliver(self, batch: Batch) -> None:
         headers = {"Content-Type": "application/x-ndjson", "Idempotency-Key": str(batch.key)}
+        # The daemon compares this with its own clock, and corrects the times of the calls.
+        headers["Shapewatch-Sent-At"] = str(time.time_ns() // 1_000_000)
         if batch.reports_dropped:
             headers["Shapewatch-Dropped"] = str(batch.reports_dropped)
         try:

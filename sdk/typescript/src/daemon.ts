@@ -72,9 +72,11 @@ export function postBlocking(posts: Post[], timeoutMs: number): Answer[] {
 
 function addressed({ url = settings().url, path, headers, body }: Post) {
   const { token } = settings();
+  // The daemon compares this with its own clock, and corrects the times of the calls.
+  const stamped = { ...headers, "shapewatch-sent-at": String(Date.now()) };
   return {
     url: (url.includes("://") ? url : `http://${url}`).replace(/\/+$/, "") + path,
-    headers: token ? { ...headers, authorization: `Bearer ${token}` } : headers,
+    headers: token ? { ...stamped, authorization: `Bearer ${token}` } : stamped,
     body: body.includes("\\ud") ? body.replace(ESCAPES, wellFormed) : body,
   };
 }

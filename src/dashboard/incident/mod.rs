@@ -17,7 +17,8 @@ use super::parts::{
 use crate::alert::{Ack, Entry, Mutes, clock_time, mutes, outbox, percent, span};
 use crate::api::ApiError;
 use crate::daemon::Daemon;
-use crate::drift::{Change, ToolKey};
+use super::verdicts::verdicts;
+use crate::drift::{Change, Explanation, ToolKey};
 use crate::incident::{Event, EventKind, ProbeOutcome, ProbeStatus, ToolDetail};
 use crate::shape::time::Timestamp;
 use crate::store::events;
@@ -38,6 +39,8 @@ struct Dossier {
     events: Vec<Event>,
     /// `None` once the tool has expired, and for a drill, whose calls are not among the tool's.
     tool: Option<ToolDetail>,
+    /// The verdicts on its tool, while it is open.
+    reasons: Option<Vec<Explanation>>,
     /// Whether its tool has had a newer incident.
     is_overtaken: bool,
     deliveries: Vec<Entry>,
@@ -66,7 +69,7 @@ async fn show(State(daemon): State<Daemon>, Path(id): Path<String>) -> Shown {
         }
         dl.stats #answers { (dossier.since()) (dossier.reach()) (dossier.confirmation()) (dossier.status()) }
         div.columns.mixed #details {
-            div.stack { (dossier.changes()) (dossier.chart()) div #history { (dossier.history()) } }
+            div.stack { (dossier.changes()) (dossier.chart()) div #history { (dossier.history()) } @if let Some(reasons) = &dossier.reasons { (verdicts(reasons)) } }
             div.stack { (dossier.actions()) div #delivery { (dossier.deliveries()) } (dossier.callers()) }
         }
     };
@@ -80,8 +83,9 @@ impl Dossier {
     async fn gather(daemon: &Daemon, id: String) -> Result<Self, ApiError> {
         let (latest, events) = daemon.find_incident(&id).await?;
         let (key, now) = (ToolKey::new(&latest.tool, &latest.env), clock::now());
-        let tool = daemon.view(move |engine, now| engine.detail(&key, now));
-        let tool = tool.await?.filter(|_| !latest.drill);
+        let known = daemon.view(move |engine, now| engine.detail(&key, now).zip(engine.explain(&key, &Default::default())));
+        let (tool, reasons) = known.await?.filter(|_| !latest.drill).unzip();
+        let reasons = reasons.filter(|_| latest.event != EventKind::Resolved);
         let open = tool
             .as_ref()
             .and_then(|tool| tool.summary.incident.as_ref());
@@ -101,6 +105,7 @@ impl Dossier {
                 latest,
                 events,
                 tool,
+                reasons,
                 now,
             })
         });

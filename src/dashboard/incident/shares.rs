@@ -55,28 +55,9 @@ impl Dossier {
     }
 }
 
-/// Joins neighbours that have few calls, and lets no slice carry changes to before `began`.
+/// Joins neighbours that have few calls, but not across the time that the change `began`.
 fn evened(timeline: &[Slice], began: Timestamp) -> Vec<Slice> {
-    let mut slices = Vec::new();
-    for mut slice in timeline.iter().cloned() {
-        if slice.from < began && began <= slice.to {
-            let part = began
-                .since(slice.from)
-                .div_duration_f64(slice.to.since(slice.from));
-            let calls =
-                (slice.calls.saturating_sub(slice.changed + slice.errors) as f64 * part) as u64;
-            let to = Timestamp::from_millis(began.millis() - 1);
-            slices.push(Slice {
-                to,
-                calls,
-                changed: 0,
-                errors: 0,
-                ..slice
-            });
-            (slice.from, slice.calls) = (began, slice.calls - calls);
-        }
-        slices.push(slice);
-    }
+    let mut slices = timeline.to_vec();
     slices.dedup_by(|later, earlier| {
         let joins = later.calls.min(earlier.calls) < FEW_CALLS
             && later.to.since(earlier.from) < MINUTE

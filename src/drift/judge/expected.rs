@@ -37,45 +37,40 @@ impl Expected {
         self.0.iter().map(|(&node, field)| (node, field))
     }
 
-    /// What the file adds to the baseline. All that it allows is taken to be common.
+    /// What the file adds to the baseline. All that it allows is taken to be normal.
     pub(crate) fn prior(&self, tree: &Paths, node: NodeId, symptom: Symptom) -> Ratio {
-        let share = self.share(tree, node, symptom);
-        share.map_or(Ratio::default(), |share| Ratio {
-            count: (share * CONTRACT_WEIGHT as f64) as u64,
+        let is_allowed = self.allows(tree, node, symptom);
+        is_allowed.map_or(Ratio::default(), |is_allowed| Ratio {
+            count: CONTRACT_WEIGHT * u64::from(is_allowed),
             of: CONTRACT_WEIGHT,
         })
     }
 
-    fn share(&self, tree: &Paths, node: NodeId, symptom: Symptom) -> Option<f64> {
+    /// `None` if the file says nothing of it.
+    fn allows(&self, tree: &Paths, node: NodeId, symptom: Symptom) -> Option<bool> {
         let (parent, link) = (self.field(tree.parent(node))?, tree.link(node));
         let Some(field) = self.field(node) else {
             let is_new = symptom == Symptom::Appeared && parent.types.contains(&link?.holder());
-            return is_new.then_some(0.0);
+            return is_new.then_some(false);
         };
         let has = |kind| field.types.contains(&kind);
-        let others = field
-            .types
-            .iter()
-            .filter(|&&kind| kind != Type::Null)
-            .count();
-        let (is_allowed, is_only) = match symptom {
-            Symptom::Missing if link == Some(Link::Each) => (parent.may_be_empty, false),
-            Symptom::Missing | Symptom::AllMissing => (field.may_be_missing, false),
+        let is_filled = field.types.iter().any(|&kind| kind != Type::Null);
+        Some(match symptom {
+            Symptom::Missing if link == Some(Link::Each) => parent.may_be_empty,
+            Symptom::Missing | Symptom::AllMissing => field.may_be_missing,
             Symptom::NoEntries => {
                 let is_entry = |&(&child, _): &(&NodeId, _)| {
                     tree.parent(child) == node && tree.link(child) == Some(Link::AnyKey)
                 };
-                (self.0.range(node..).find(is_entry)?.1.may_be_missing, false)
+                self.0.range(node..).find(is_entry)?.1.may_be_missing
             }
-            Symptom::Appeared => (true, true),
-            Symptom::Filled => (others > 0, true),
-            Symptom::Type(Type::Null) => (has(Type::Null), others == 0),
-            Symptom::Type(kind) if others > 0 => (has(kind), others == 1),
-            Symptom::AllNull if has(Type::Null) => (true, true),
+            Symptom::Appeared => true,
+            Symptom::Filled => is_filled,
+            Symptom::Type(Type::Null) | Symptom::AllNull => has(Type::Null),
+            Symptom::Type(kind) if is_filled => has(kind),
             // A file that allows text does not say which kinds.
-            Symptom::Text(_) => (has(Type::Text), true),
+            Symptom::Text(_) => has(Type::Text),
             _ => return None,
-        };
-        Some(f64::from(u8::from(is_allowed)) * if is_only { 1.0 } else { 0.5 })
+        })
     }
 }

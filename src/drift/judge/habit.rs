@@ -122,14 +122,14 @@ impl Habits {
         self.rare_runs.weight(RARE).unwrap_or(1.0)
     }
 
-    /// Remembers how the symptom comes in runs, unless it paged.
+    /// Remembers how the symptom comes in runs, unless it paged or a habit excused it.
     pub(crate) fn remember_runs(
         &mut self,
         Subject { node, symptom, .. }: Subject,
         spell: &Spell,
         now: Timestamp,
     ) {
-        if spell.has_paged || symptom.nature() == Nature::Sameness {
+        if spell.has_paged || matches!(spell.reason, Reason::Habit(_)) || symptom.nature() == Nature::Sameness {
             return;
         }
         if spell.level == Level::Quiet && spell.before.rate() <= RARE && !symptom.needs_sample() {

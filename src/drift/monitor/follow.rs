@@ -34,7 +34,7 @@ impl Monitor {
         self.apply_overrides(place, response);
         let shown_changes = self.open.shown_by(&self.known.history.tree, response);
         self.start_spells(place, response, &shown_changes);
-        self.count(place, response);
+        self.count(place, response, &shown_changes);
         if self.known.spells.is_empty() {
             return false;
         }
@@ -46,10 +46,13 @@ impl Monitor {
     }
 
     #[inline]
-    pub(super) fn count(&mut self, place: usize, response: &Response) {
+    pub(super) fn count(&mut self, place: usize, response: &Response, shown_changes: &[Subject]) {
         let history = &mut self.known.history;
         history.count_call(place, response.at);
         for &(node, class) in response.traits {
+            if self.open.has_changed_values(node, class, shown_changes) {
+                continue;
+            }
             let fact = history.fact(node, class, response.shape);
             history.add(fact, 1);
         }

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::overrides::Override;
 use super::{Known, Monitor, Named, Turn};
 use crate::drift::history::{Aside, Transfer, Which};
 use crate::drift::judge::{Level, Reason, Response, Spell, Start, Subject};
 use crate::drift::symptom::{Nature, Symptom};
 use crate::drift::thresholds::{ADOPT_AFTER, STRAY};
+use crate::drift::traits::Trait;
 use crate::drift::{Change, ChangeKind, Ratio};
 use crate::shape::time::Timestamp;
 use crate::shape::{NodeId, Paths, ROOT};
@@ -68,6 +70,16 @@ impl Index {
         let mut shown = Vec::from_iter(self.mains.iter().copied().filter(is_shown));
         shown.sort_unstable();
         shown
+    }
+
+    /// Whether a trait is a side effect of a grave change to its path's values, as whole numbers
+    /// are of dollars that became cents. It must not be learned.
+    #[inline]
+    pub(crate) fn has_changed_values(&self, node: NodeId, class: Trait, shown: &[Subject]) -> bool {
+        let here = shown[shown.partition_point(|it| it.node < node)..].iter();
+        here.take_while(|it| it.node == node).any(|it| {
+            it.symptom.nature() == Nature::Values && it.symptom.shown_by(class).is_none() && self.grave.contains(it)
+        })
     }
 
     /// Whether one of the `shown` changes accounts for the symptom. A grave one also accounts for
@@ -182,6 +194,8 @@ impl Monitor {
         story
             .includes
             .retain(|other| level_of(other) != Some(Level::Warning));
+        let is_forbidden = |(node, symptom)| matches!(self.overrides.get(node, symptom), Some(Override::Forbidden(_)));
+        story.includes.retain(|&other| !is_forbidden(other));
         story.includes.sort_unstable();
         story.includes.dedup();
 

@@ -8,6 +8,7 @@ use crate::drift::Ratio;
 use crate::drift::judge::{Response, Subject};
 use crate::drift::symptom::Symptom;
 use crate::drift::thresholds::CONTRACT_WEIGHT;
+use crate::drift::traits::NumberStyle;
 use crate::shape::{NodeId, Path, Step, Type};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,6 +62,12 @@ impl Monitor {
             let mut node = |named: &Named| history.intern(&named.path, now);
             for named in rule.new_side.iter().chain(&rule.old_side) {
                 set(node(named), named.symptom, Override::Allowed);
+                // Two units also differ in whether their numbers are whole, and in how wide.
+                if matches!(named.symptom, Symptom::Larger(_) | Symptom::Smaller(_)) {
+                    for style in [NumberStyle::Fraction, NumberStyle::Past31Bits] {
+                        set(node(named), Symptom::Number(style, true), Override::Allowed);
+                    }
+                }
             }
             if let Some((Some(old), Some(new))) =
                 rule.places().map(|(old, new)| (node(old), node(new)))

@@ -172,7 +172,7 @@ impl Monitor {
 
         let has_news = !is_backfill && self.follow(place, &mut response, answer, &mut closed);
         if is_backfill {
-            self.count(place, &response);
+            self.count(place, &response, &[]);
         }
         let is_changed = !is_backfill && self.note_changed(&response);
         let Known {

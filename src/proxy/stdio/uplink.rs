@@ -219,6 +219,7 @@ async fn deliver(post: &RequestBuilder, stop: &CancellationToken) -> Result<(), 
     loop {
         let last_try = stop.is_cancelled();
         let attempt = post.try_clone().ok_or("the request cannot be sent")?;
+        let attempt = attempt.header("shapewatch-sent-at", clock::now().to_string());
         let cause = match attempt.send().await.map(|reply| reply.status()) {
             Ok(status) if status.is_success() => return Ok(()),
             Ok(status) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {

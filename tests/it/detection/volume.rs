@@ -1,7 +1,7 @@
 //! From ten calls a day to ten thousand a second, and changes that take days.
 
 use EventKind::{Opened, Resolved};
-use Severity::Warning;
+use Severity::{Info, Warning};
 use shapewatch::drift::{Observation, Reply};
 use shapewatch::shape::time::{HOUR, MINUTE};
 
@@ -87,7 +87,7 @@ fn a_variant_that_comes_every_night_is_learned_on_the_third() {
     let tool = nights(ProbeOutcome::Passed);
     assert_eq!(
         tool.story(),
-        [(Opened, Warning), (Resolved, Warning)].repeat(3)
+        [Warning, Warning, Warning, Info, Info].map(|it| [(Opened, it), (Resolved, it)]).concat()
     );
     assert!(
         tool.events[5]
