@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{Api, ApiError, Json, Operation, Query, Reply};
 use crate::daemon::Daemon;
 use crate::drift::Explanation;
-use crate::shape;
 use crate::incident::{Event, ToolDetail, ToolSummary};
+use crate::shape;
 use crate::store::events;
 
 /// The most resolved incidents that are listed.

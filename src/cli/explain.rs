@@ -37,21 +37,29 @@ pub(crate) fn run(args: Args) -> Outcome {
     let rows: Vec<Explanation> = match &args.from {
         Some(file) => from_recording(file.clone(), &args)?,
         None => {
-            let within = Within { env: args.env.clone(), path: args.path.clone() };
+            let within = Within {
+                env: args.env.clone(),
+                path: args.path.clone(),
+            };
             let segments = ["v1", "tools", &args.tool, "explain"];
             super::block_on(args.remote.query(&segments, &within))?
         }
     };
     if let Some(path) = &args.path {
         let tool = &args.tool;
-        ensure!(!rows.is_empty(), "{tool} has nothing at {path}\n  fix: run `shapewatch explain {tool}` for its paths");
+        ensure!(
+            !rows.is_empty(),
+            "{tool} has nothing at {path}\n  fix: run `shapewatch explain {tool}` for its paths"
+        );
     }
     if args.json {
         output::json(&rows)?;
     } else {
         show(&rows, args.path.is_some())?;
     }
-    Ok(Exit::finding_if(rows.iter().any(|row| row.verdict == Level::Warning)))
+    Ok(Exit::finding_if(
+        rows.iter().any(|row| row.verdict == Level::Warning),
+    ))
 }
 
 fn from_recording(file: PathBuf, args: &Args) -> Result<Vec<Explanation>> {
@@ -60,12 +68,19 @@ fn from_recording(file: PathBuf, args: &Args) -> Result<Vec<Explanation>> {
     let engine = replay.engine();
     let env = args.env.as_ref().unwrap_or(&engine.settings().env);
     let named = Vec::from_iter(engine.keys().filter(|key| *key.tool == args.tool));
-    let only = named.first().filter(|_| named.len() == 1 && args.env.is_none());
+    let only = named
+        .first()
+        .filter(|_| named.len() == 1 && args.env.is_none());
     let Some(key) = named.iter().find(|key| *key.env == *env).or(only) else {
         let known = Vec::from_iter(engine.keys().take(20).map(ToString::to_string)).join(", ");
-        bail!("the recording has no calls of {} ({env}); it has {known}", args.tool);
+        bail!(
+            "the recording has no calls of {} ({env}); it has {known}",
+            args.tool
+        );
     };
-    Ok(engine.explain(key, &args.path.clone().unwrap_or_default()).unwrap_or_default())
+    Ok(engine
+        .explain(key, &args.path.clone().unwrap_or_default())
+        .unwrap_or_default())
 }
 
 fn show(rows: &[Explanation], in_full: bool) -> io::Result<()> {
@@ -78,7 +93,9 @@ fn show(rows: &[Explanation], in_full: bool) -> io::Result<()> {
             Level::Quiet if row.since.is_some() => ("Under suspicion", BOLD),
             Level::Quiet if in_full || row.path == Path::root() => ("Watched", BOLD),
             Level::Quiet => {
-                let needed = row.needed_in_a_row.map(|count| format!("{} ({count})", row.symptom));
+                let needed = row
+                    .needed_in_a_row
+                    .map(|count| format!("{} ({count})", row.symptom));
                 watched.entry(&row.path).or_default().extend(needed);
                 continue;
             }
@@ -86,13 +103,25 @@ fn show(rows: &[Explanation], in_full: bool) -> io::Result<()> {
         if std::mem::replace(&mut heading, title) != title {
             say(paint(style, title))?;
         }
-        say(format_args!("  {}: {}\n    {}", row.path, row.symptom, paint(DIM, &row.reason)))?;
+        say(format_args!(
+            "  {}: {}\n    {}",
+            row.path,
+            row.symptom,
+            paint(DIM, &row.reason)
+        ))?;
     }
     if !watched.is_empty() {
-        say(paint(BOLD, "Watched at each path, with the responses in a row that it would take"))?;
+        say(paint(
+            BOLD,
+            "Watched at each path, with the responses in a row that it would take",
+        ))?;
     }
-    watched.into_iter().try_for_each(|(path, symptoms)| match &symptoms[..] {
-        [] => say(format_args!("  {path}: nothing yet; name this path to see why")),
-        _ => say(format_args!("  {path}: {}", symptoms.join(", "))),
-    })
+    watched
+        .into_iter()
+        .try_for_each(|(path, symptoms)| match &symptoms[..] {
+            [] => say(format_args!(
+                "  {path}: nothing yet; name this path to see why"
+            )),
+            _ => say(format_args!("  {path}: {}", symptoms.join(", "))),
+        })
 }

@@ -14,13 +14,13 @@ use super::parts::{
     tool_link, when,
 };
 use super::verdicts::verdicts;
-use crate::shape::Path;
 use crate::alert::{percent, span};
 use crate::api::ApiError;
 use crate::api::decisions::{Accept, Retire};
 use crate::daemon::Daemon;
 use crate::drift::{PathView, ShapeView};
 use crate::incident::{ToolDetail, ToolSummary};
+use crate::shape::Path;
 use crate::store::probes::{self, Stretch};
 use crate::wire::clock;
 
@@ -46,7 +46,11 @@ async fn show(State(daemon): State<Daemon>, query: Form) -> Shown {
         .read(move |db| probes::history(db, &probed))
         .await?;
     let tool = daemon
-        .view(move |engine, now| engine.detail(&key, now).zip(engine.explain(&key, &Path::root())))
+        .view(move |engine, now| {
+            engine
+                .detail(&key, now)
+                .zip(engine.explain(&key, &Path::root()))
+        })
         .await?;
     let (tool, reasons) = tool.ok_or_else(|| ApiError::not_found("the tool has expired"))?;
     let summary = &tool.summary;

@@ -68,13 +68,14 @@ impl Tool {
             .map(serde_json::from_slice)
             .transpose()?
             .unwrap_or_default();
-        Ok(Self::of(
-            key,
-            Monitor::restore(history, findings, drift)?,
-            record,
-            settings,
-            heard,
-        ))
+        let (monitor, was_migrated) = Monitor::restore(history, findings, drift)?;
+        let mut tool = Self::of(key, monitor, record, settings, heard);
+        if was_migrated {
+            // The two parts only make sense in one format, so both are saved together.
+            (tool.unsaved.history, tool.unsaved.record) = (true, true);
+            tool.saved_record = blake3::hash(&[]);
+        }
+        Ok(tool)
     }
 
     fn of(

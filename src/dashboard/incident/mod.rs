@@ -14,10 +14,10 @@ use super::frame::{Page, Shown};
 use super::parts::{
     self, Tone, capitalized, card, count, counted, notice, prose, stat, tool_link, when,
 };
+use super::verdicts::verdicts;
 use crate::alert::{Ack, Entry, Mutes, clock_time, mutes, outbox, percent, span};
 use crate::api::ApiError;
 use crate::daemon::Daemon;
-use super::verdicts::verdicts;
 use crate::drift::{Change, Explanation, ToolKey};
 use crate::incident::{Event, EventKind, ProbeOutcome, ProbeStatus, ToolDetail};
 use crate::shape::time::Timestamp;
@@ -83,7 +83,11 @@ impl Dossier {
     async fn gather(daemon: &Daemon, id: String) -> Result<Self, ApiError> {
         let (latest, events) = daemon.find_incident(&id).await?;
         let (key, now) = (ToolKey::new(&latest.tool, &latest.env), clock::now());
-        let known = daemon.view(move |engine, now| engine.detail(&key, now).zip(engine.explain(&key, &Default::default())));
+        let known = daemon.view(move |engine, now| {
+            engine
+                .detail(&key, now)
+                .zip(engine.explain(&key, &Default::default()))
+        });
         let (tool, reasons) = known.await?.filter(|_| !latest.drill).unzip();
         let reasons = reasons.filter(|_| latest.event != EventKind::Resolved);
         let open = tool

@@ -9,8 +9,8 @@ use super::verdict::Judge;
 use crate::drift::count::is_tag;
 use crate::drift::symptom::{Nature, Symptom};
 use crate::drift::thresholds::{
-    DISPLACING, FROZEN_FOR, ENTRY_IS_A_FIELD, FREE_FORM, LEAST_BASELINE, LEAST_ENTRIES, LEAST_FOR_VALUES,
-    MANY_RECORDS, NARROW_RANGE, SEVERAL_REQUESTS, STATE, STRAY, UNIT_FACTORS,
+    DISPLACING, ENTRY_IS_A_FIELD, FREE_FORM, FROZEN_FOR, LEAST_BASELINE, LEAST_ENTRIES,
+    LEAST_FOR_VALUES, MANY_RECORDS, NARROW_RANGE, SEVERAL_REQUESTS, STATE, STRAY, UNIT_FACTORS,
 };
 use crate::drift::traits::{Format, NumberStyle, Trait};
 use crate::drift::{ChangeKind, Ratio};
@@ -176,7 +176,9 @@ impl Judge<'_> {
                 Reason::SmallRise
             }
             // A request that is made again at once may well be answered from a cache.
-            Symptom::Frozen if response.at.since(spell.start().at) < FROZEN_FOR => Reason::SmallRise,
+            Symptom::Frozen if response.at.since(spell.start().at) < FROZEN_FOR => {
+                Reason::SmallRise
+            }
             // A list's length says how much there is to list.
             Symptom::Resized(_) => Reason::ValuesMove,
             _ if spell.before.of < LEAST_FOR_VALUES && node != ROOT => Reason::ValuesMove,
@@ -197,9 +199,7 @@ impl Judge<'_> {
                 Reason::Convention
             }
             // A caller can ask for these, with a filter or a sort key.
-            Symptom::Number(..)
-            | Symptom::OutOfOrder(_)
-            | Symptom::Frozen
+            Symptom::Number(..) | Symptom::OutOfOrder(_) | Symptom::Frozen
                 if requesters.known < SEVERAL_REQUESTS =>
             {
                 Reason::ValuesMove
@@ -293,7 +293,10 @@ impl Judge<'_> {
             since.count >= DISPLACING && since.others() == 0 && !response.has(subject.node);
         let is_new =
             |&count: &u64| count <= since.count && count * 2 >= since.count.min(DISPLACING);
-        kinds.len() > 1 && (spell.before.count > 0 || subject.symptom == Symptom::AllMissing || kinds.iter().any(is_new) && !has_displaced)
+        kinds.len() > 1
+            && (spell.before.count > 0
+                || subject.symptom == Symptom::AllMissing
+                || kinds.iter().any(is_new) && !has_displaced)
     }
 
     /// Whether an object is a map of records: nearly all its values are objects with like fields.

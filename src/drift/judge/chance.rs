@@ -23,7 +23,11 @@ impl Weighted {
 /// the baseline showed it began more looks, any of which might have passed by luck.
 pub(crate) fn limit(shares: f64, before: Weighted, min_changed: u32) -> f64 {
     // Whoever asks for fewer than five responses must accept the odds that so few can give.
-    let strictness = if before.count > 0.0 { 1.0 } else { f64::from(min_changed.clamp(1, 5)) / 5.0 };
+    let strictness = if before.count > 0.0 {
+        1.0
+    } else {
+        f64::from(min_changed.clamp(1, 5)) / 5.0
+    };
     (BUDGET / shares / (1.0 + LOOKS_PER_SHOWING * before.count)).powf(strictness)
 }
 

@@ -129,7 +129,10 @@ impl Habits {
         spell: &Spell,
         now: Timestamp,
     ) {
-        if spell.has_paged || matches!(spell.reason, Reason::Habit(_)) || symptom.nature() == Nature::Sameness {
+        if spell.has_paged
+            || matches!(spell.reason, Reason::Habit(_))
+            || symptom.nature() == Nature::Sameness
+        {
             return;
         }
         if spell.level == Level::Quiet && spell.before.rate() <= RARE && !symptom.needs_sample() {

@@ -8,7 +8,7 @@ use std::ops::RangeInclusive;
 use super::response::Response;
 use super::verdict::Judge;
 use crate::drift::Ratio;
-use crate::drift::count::is_exact_length;
+use crate::drift::count::{is_exact_length, is_tag};
 use crate::drift::symptom::Symptom;
 use crate::drift::thresholds::{CONSISTENT, FRESH, LEAST_BASELINE, STRAY, VOCABULARY};
 use crate::drift::traits::{Answer, Format, NumberStyle, Order, Structure, Trait, age_limit};
@@ -50,6 +50,8 @@ impl Judge<'_> {
                     usual.filter(|&usual| usual != length && usual > 1 && is_exact_length(usual));
                 found.extend(usual.map(Symptom::Resized));
             }
+            // A tag that stops varying is a shift in the mix of records.
+            Trait::Repeated(_) | Trait::Uniform(_) if is_tag(&self.history.tree, node) => {}
             Trait::Repeated(true) => {
                 let word = response.traits_at(node).find_map(word_of);
                 found.push(Symptom::Stuck(word.unwrap_or(0)));

@@ -97,25 +97,27 @@ struct Review {
 }
 
 impl Monitor {
+    /// Also says whether it was stored in an older format.
     pub(crate) fn restore(
         history: Option<&[u8]>,
         findings: Findings,
         released: Option<ReleasedMemory>,
-    ) -> Result<Self, DamagedError> {
+    ) -> Result<(Self, bool), DamagedError> {
         let mut monitor = Self {
             findings,
             ..Self::default()
         };
-        match history.map(decode::<Known, ReleasedTallies>).transpose()? {
-            Some(Stored::Current(known)) => monitor.known = known,
-            Some(Stored::Released(tallies)) => {
-                monitor.migrate(Some(&tallies), released.unwrap_or_default())
+        let tallies = match history.map(decode::<Known, ReleasedTallies>).transpose()? {
+            Some(Stored::Current(known)) => {
+                monitor.known = known;
+                return Ok((monitor, false));
             }
-            None => released
-                .into_iter()
-                .for_each(|memory| monitor.migrate(None, memory)),
-        }
-        Ok(monitor)
+            Some(Stored::Released(tallies)) => Some(tallies),
+            None if released.is_none() => return Ok((monitor, false)),
+            None => None,
+        };
+        monitor.migrate(tallies.as_ref(), released.unwrap_or_default());
+        Ok((monitor, true))
     }
 
     pub(crate) fn encode_history(&self) -> Vec<u8> {

@@ -78,7 +78,9 @@ impl Index {
     pub(crate) fn has_changed_values(&self, node: NodeId, class: Trait, shown: &[Subject]) -> bool {
         let here = shown[shown.partition_point(|it| it.node < node)..].iter();
         here.take_while(|it| it.node == node).any(|it| {
-            it.symptom.nature() == Nature::Values && it.symptom.shown_by(class).is_none() && self.grave.contains(it)
+            it.symptom.nature() == Nature::Values
+                && it.symptom.shown_by(class).is_none()
+                && self.grave.contains(it)
         })
     }
 
@@ -194,7 +196,12 @@ impl Monitor {
         story
             .includes
             .retain(|other| level_of(other) != Some(Level::Warning));
-        let is_forbidden = |(node, symptom)| matches!(self.overrides.get(node, symptom), Some(Override::Forbidden(_)));
+        let is_forbidden = |(node, symptom)| {
+            matches!(
+                self.overrides.get(node, symptom),
+                Some(Override::Forbidden(_))
+            )
+        };
         story.includes.retain(|&other| !is_forbidden(other));
         story.includes.sort_unstable();
         story.includes.dedup();

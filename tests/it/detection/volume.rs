@@ -87,7 +87,9 @@ fn a_variant_that_comes_every_night_is_learned_on_the_third() {
     let tool = nights(ProbeOutcome::Passed);
     assert_eq!(
         tool.story(),
-        [Warning, Warning, Warning, Info, Info].map(|it| [(Opened, it), (Resolved, it)]).concat()
+        [Warning, Warning, Warning, Info, Info]
+            .map(|it| [(Opened, it), (Resolved, it)])
+            .concat()
     );
     assert!(
         tool.events[5]

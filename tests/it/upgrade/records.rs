@@ -23,11 +23,21 @@ fn lasting(tool: &Value) -> Value {
     let accepted = list(&tool["accepted"])
         .iter()
         .map(|it| it["change"].clone());
+    // The shapes of a learned map differed by its keys alone, and are now one.
+    let shapes = list(&tool["shapes"]);
+    let has_map = list(&tool["paths"])
+        .iter()
+        .any(|it| it["path"] == "$.dependencies.*");
+    let in_shapes: u64 = shapes.iter().map(|it| it["calls"].as_u64().unwrap()).sum();
+    let shapes = sorted(
+        only(&tool["shapes"], &["fingerprint", "calls", "share"]),
+        "fingerprint",
+    );
     json!({
         "summary": only(&json!([tool]), &["calls", "state", "incident", "severity", "last_seen"]),
         "timeline": {"calls": total("calls"), "errors": total("errors")},
         "paths": sorted(only(&tool["paths"], &["path", "calls", "rate", "types"]), "path"),
-        "shapes": sorted(only(&tool["shapes"], &["fingerprint", "calls", "share"]), "fingerprint"),
+        "shapes": if has_map { json!(in_shapes) } else { shapes },
         "accepted": only(&tool["accepted"], &["at", "by", "retired"]),
         "accepted_changes": only(&accepted.collect(), &["kind", "path", "to"]),
         "decisions": tool["decisions"],
