@@ -255,6 +255,7 @@ fn spec(change: &Change, path: &Path, arrivals: &[(Path, Type)]) -> Option<Spec>
         }
         (
             ChangeKind::Stuck
+            | ChangeKind::Rewritten
             | ChangeKind::Stale
             | ChangeKind::Resized
             | ChangeKind::Reordered

@@ -143,6 +143,7 @@ fn read(file: &Path, tool: Option<&str>) -> Result<Vec<Contract>> {
         tool: tool.into(),
         env,
         fields,
+        ..Contract::default()
     }])
 }
 

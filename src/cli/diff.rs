@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::output::{self, GOOD, WARN, paint};
 use super::{Exit, Outcome, offline};
 use crate::drift::{Change, Contract, ToolKey};
-use crate::shape::{MAX_PATHS, Rules, Shape};
+use crate::shape::{MAX_PATHS, Rules, Shape, diff_lines, text};
 use crate::yaml::Loader;
 
 #[derive(clap::Args)]
@@ -74,7 +74,8 @@ fn compare(args: &Args) -> Result<Report> {
             "{} has more than the limit of {MAX_PATHS} paths",
             file.display()
         );
-        Ok((bytes, shape))
+        let text = text::lines_of(&text::outlines(rules.clone(), &bytes));
+        Ok((bytes, (shape, text)))
     };
     let (mut contract, old) = match written {
         Some(contract) => (contract, None),
@@ -84,7 +85,8 @@ fn compare(args: &Args) -> Result<Report> {
     let (bytes, new) = response(&args.b)?;
     contract.widen(allowed.into_iter().flat_map(|allowed| allowed.fields));
     let changes = contract.differences(rules, &bytes);
-    let diff = old.map(|old| old.diff(&new)).unwrap_or_default();
+    let diff = old.map(|(shape, text)| [shape.diff(&new.0), diff_lines(&text, &new.1)].concat());
+    let diff = diff.unwrap_or_default();
     Ok(Report {
         breaking: changes.iter().any(|change| change.breaking),
         changes,

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::output::{self, DIM, WARN, paint};
 use super::{Exit, Outcome, offline};
-use crate::shape::{MAX_DEPTH, MAX_PATHS, Rules, Shape};
+use crate::shape::{MAX_DEPTH, MAX_PATHS, Rules, Shape, text};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,6 +24,9 @@ pub(crate) struct Args {
 struct Report<'a> {
     fingerprint: &'a str,
     lines: &'a [String],
+    /// The structure of its texts, which is no part of the fingerprint.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    text: &'a [String],
     truncated: bool,
 }
 
@@ -32,12 +35,15 @@ pub(crate) fn run(args: Args) -> Outcome {
         Some(tool) => offline::settings()?.for_tool(tool).rules(),
         None => Rules::default(),
     };
-    let shape = Shape::under(rules, &offline::read(&args.file)?);
+    let response = offline::read(&args.file)?;
+    let text = text::lines_of(&text::outlines(rules.clone(), &response));
+    let shape = Shape::under(rules, &response);
     let fingerprint = shape.fingerprint().to_hex();
     if args.json {
         output::json(&Report {
             fingerprint: &fingerprint,
             lines: shape.lines(),
+            text: &text,
             truncated: shape.truncated(),
         })?;
         return Ok(Exit::Fine);
@@ -46,6 +52,10 @@ pub(crate) fn run(args: Args) -> Outcome {
         "{shape}{}",
         paint(DIM, format_args!("fingerprint {fingerprint}"))
     ))?;
+    if !text.is_empty() {
+        output::say("")?;
+        text.iter().try_for_each(output::say)?;
+    }
     if shape.truncated() {
         output::say(paint(
             WARN,

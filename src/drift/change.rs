@@ -36,6 +36,8 @@ pub enum ChangeKind {
     Reordered,
     /// A time has stopped following the clock, or a request's answer has stopped changing.
     Stale,
+    /// A text answer or a long string is laid out or worded in another way.
+    Rewritten,
     /// Far more calls fail.
     Failing,
     /// A steadily busy tool sends nothing.
@@ -109,7 +111,7 @@ impl Change {
             change
                 .now
                 .clone()
-                .filter(|_| change.kind == ChangeKind::Redeclared)
+                .filter(|_| matches!(change.kind, ChangeKind::Redeclared | ChangeKind::Rewritten))
         };
         (self.kind, &self.path, &self.to, self.breaking)
             == (other.kind, &other.path, &other.to, other.breaking)
@@ -187,6 +189,8 @@ impl fmt::Display for Change {
             ChangeKind::Capped => write!(f, "{path} now stops at {now}"),
             ChangeKind::Failing => write!(f, "failed calls rose from {was} to {now}"),
             ChangeKind::Silent => write!(f, "no call for {now}; the longest gap before was {was}"),
+            ChangeKind::Rewritten if self.path.steps().is_empty() => f.write_str(now),
+            ChangeKind::Rewritten => write!(f, "in {path}, {now}"),
             ChangeKind::Redeclared => f.write_str(now),
             ChangeKind::Filled => write!(f, "{path} was always null and is now {now}"),
             ChangeKind::NewWord => write!(f, "{path} has a new word"),

@@ -6,9 +6,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::shape::text::Label;
 use crate::shape::{Path, Step, Type};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Contract {
     pub tool: String,
@@ -17,6 +18,9 @@ pub struct Contract {
     pub env: Option<String>,
     /// Every known path and what may be found there.
     pub fields: BTreeMap<Path, Field>,
+    /// The labels that the text at each of these paths must have, as in `heading Page state`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<Path, BTreeSet<Label>>,
 }
 
 /// What one path may be, as in `string | null | missing` or `array | empty`.

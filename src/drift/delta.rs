@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::ToolKey;
 use super::released::ReleasedTallies;
-use super::traits::{Structure, Trait};
+use super::traits::{LabelId, Structure, Trait};
+use crate::shape::text::Label;
 use crate::shape::time::Timestamp;
 use crate::shape::{NodeId, Paths};
 
@@ -48,6 +49,8 @@ pub(crate) struct Call {
 /// What is known of a sampled or unusual call beyond its shape.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Detail<'a, Traits = Vec<(NodeId, Trait)>> {
+    /// The labels whose names may now be kept.
+    pub names: Vec<(LabelId, Label)>,
     pub agent: Option<&'a str>,
     pub trace_id: Option<&'a str>,
     pub traits: Traits,

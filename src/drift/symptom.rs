@@ -4,8 +4,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::thresholds::{NORMAL, STRAY};
-use super::traits::{Answer, Format, NumberStyle, Order, Structure, TextKind, Trait};
+use super::traits::{Answer, Format, LabelId, NumberStyle, Order, Structure, TextKind, Trait};
 use crate::shape::Type;
+use crate::shape::text::Form;
 
 /// Stores hold these by position, so a new one goes at the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -60,6 +61,17 @@ pub(crate) enum Symptom {
     Capped(u16),
     /// A list had another length than this.
     Resized(u16),
+    /// A text stopped at the length that others just did.
+    Cut,
+    /// A text lacked this label.
+    MissingLabel(LabelId),
+    /// A text had another form than this.
+    OtherForm(Form),
+    ReadsLikeError,
+    /// A text's class of length was this or less.
+    Shorter(i8),
+    /// Different strings had the same prefix and suffix.
+    Wrapped,
     /// The response equalled the one before it.
     OneAnswer,
     /// The response equalled the last one to the same request.
@@ -107,6 +119,12 @@ impl Symptom {
             (Self::OutOfOrder(usual), Trait::Order(order)) => order != usual,
             (Self::Capped(cap), Trait::Length(length)) if length >= cap => length == cap,
             (Self::Resized(usual), Trait::Length(length @ 1..)) => length != usual,
+            (Self::Cut, Trait::Cut(is_so))
+            | (Self::ReadsLikeError, Trait::ReadsLikeError(is_so))
+            | (Self::Wrapped, Trait::Wrapped(is_so)) => is_so,
+            (Self::MissingLabel(wanted), Trait::Label { id, had }) if id == wanted => !had,
+            (Self::OtherForm(usual), Trait::Form(form)) => form != usual,
+            (Self::Shorter(most), Trait::TextLength(length)) => length <= most,
             (Self::OneAnswer, Trait::Answer(answer)) => answer != Answer::Different,
             _ => return None,
         })
@@ -137,9 +155,13 @@ impl Symptom {
         match self {
             Self::Failing | Self::Silent => Nature::Traffic,
             Self::Appeared | Self::Filled | Self::NewWord(_) => Nature::Addition,
-            Self::Stuck(_) | Self::Collapsed | Self::Capped(_) | Self::OneAnswer | Self::Frozen => {
-                Nature::Sameness
-            }
+            Self::Stuck(_)
+            | Self::Collapsed
+            | Self::Capped(_)
+            | Self::Cut
+            | Self::Wrapped
+            | Self::OneAnswer
+            | Self::Frozen => Nature::Sameness,
             Self::MissingInKind(_) => Nature::Structure,
             _ if self.needs_sample() => Nature::Values,
             _ => Nature::Structure,
@@ -150,6 +172,10 @@ impl Symptom {
     #[inline]
     pub(crate) fn needs_sample(self) -> bool {
         self > Self::Silent
+    }
+
+    pub(crate) fn is_label(self) -> bool {
+        matches!(self, Self::MissingLabel(_))
     }
 
     pub(crate) fn is_loss(self) -> bool {
@@ -170,6 +196,9 @@ impl Symptom {
             | Self::Number(..)
             | Self::Collapsed
             | Self::OutOfOrder(_)
+            | Self::OtherForm(_)
+            | Self::Shorter(_)
+            | Self::Wrapped
             | Self::Resized(_) => STRAY,
             _ => NORMAL,
         }
@@ -193,6 +222,7 @@ impl Symptom {
         match self {
             Self::Larger(_) => Self::Larger(0),
             Self::Smaller(_) => Self::Smaller(0),
+            Self::Shorter(_) => Self::Shorter(0),
             Self::Older(_) => Self::Older(0),
             Self::Ahead(_) => Self::Ahead(0),
             symptom => symptom,

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::shape::text::{Form, LabelKind};
 use crate::shape::{Type, TypeSet};
 
 /// Stores hold these by position, so a new one goes at the end.
@@ -58,14 +59,71 @@ pub(crate) enum Trait {
         kind: u16,
         had: bool,
     },
+
+    // Of a text answer or a long string.
+    Form(Form),
+    /// Twice the base-ten logarithm of its length, rounded down.
+    TextLength(i8),
+    /// Its exact length, which an alert may quote and which is not counted.
+    Characters([u16; 2]),
+    ReadsLikeError(bool),
+    /// Whether it stops at the length that other texts just did, with none longer between.
+    Cut(bool),
+    /// Whether it had a label that this path's texts keep having.
+    Label {
+        id: LabelId,
+        had: bool,
+    },
+    /// It had too many labels to follow.
+    ManyLabels,
+    /// Whether a string starts and ends as the last other one at its path did.
+    Wrapped(bool),
+}
+
+/// A label's kind, and a keyed hash of its name. A text's first word counts as a label of no kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct LabelId(u16);
+
+impl LabelId {
+    const HASH_BITS: u32 = 13;
+
+    pub(crate) fn new(kind: Option<LabelKind>, hash: u16) -> Self {
+        let kind = kind.map_or(LabelKind::ALL.len() as u16, |kind| kind as u16);
+        Self(kind << Self::HASH_BITS | hash >> (u16::BITS - Self::HASH_BITS))
+    }
+
+    pub(crate) fn kind(self) -> Option<LabelKind> {
+        LabelKind::ALL
+            .get(usize::from(self.0 >> Self::HASH_BITS))
+            .copied()
+    }
 }
 
 impl Trait {
+    /// In two halves, which keeps every trait small.
+    pub(crate) fn characters(count: usize) -> Self {
+        Self::Characters([(count >> 16) as u16, count as u16])
+    }
+
+    pub(crate) fn character_count(self) -> Option<u32> {
+        match self {
+            Self::Characters([high, low]) => Some(u32::from(high) << 16 | u32::from(low)),
+            _ => None,
+        }
+    }
+
     /// Whether it compares the values at one path, which says nothing once paths are folded.
     pub(crate) fn compares_values(self) -> bool {
         matches!(
             self,
-            Self::Repeated(_) | Self::Uniform(_) | Self::Order(_) | Self::Length(_) | Self::OddLeap
+            Self::Repeated(_)
+                | Self::Uniform(_)
+                | Self::Order(_)
+                | Self::Length(_)
+                | Self::OddLeap
+                | Self::Cut(_)
+                | Self::Wrapped(_)
+                | Self::Label { .. }
         )
     }
 }

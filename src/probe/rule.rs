@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::compare::{compare, same, time_of};
 use super::operand::{Bound, Pattern, Types};
+use crate::shape::text::{Label, Outline};
 use crate::shape::time::Timestamp;
 use crate::shape::{Path, Type};
 
@@ -44,6 +45,8 @@ pub(crate) struct Demands {
     below: Option<Bound>,
     /// A regular expression that the string has a match of.
     pattern: Option<Pattern>,
+    /// Labels that the text has, as `shape` prints them: `heading Page state`, `column total`.
+    labels: Vec<Label>,
     /// The characters of a string, or the entries of a list or an object.
     length: Option<usize>,
     min_length: Option<usize>,
@@ -112,6 +115,7 @@ impl Rule {
             return Some(self.kind());
         }
         let broken = demands.broken_value(value);
+        let broken = broken.or_else(|| demands.broken_labels(value));
         let broken = broken.or_else(|| demands.broken_range(value, around));
         let broken = broken.or_else(|| demands.broken_length(value));
         let broken = broken.or_else(|| demands.broken_age(value, around.now()));
@@ -149,6 +153,17 @@ impl Demands {
             } if !matches(pattern) => Some(format!("a match of `{}`", pattern.0)),
             _ => None,
         }
+    }
+
+    fn broken_labels(&self, value: &Value) -> Option<String> {
+        self.labels.first()?;
+        let found = Outline::of(value.as_str().unwrap_or_default()).labels;
+        let missing = self.labels.iter().find(|label| !found.contains(label))?;
+        Some(format!(
+            "a text with the {} `{}`",
+            missing.kind.name(),
+            missing.name
+        ))
     }
 
     fn broken_range(&self, value: &Value, around: &dyn Surroundings) -> Option<String> {

@@ -67,21 +67,23 @@ impl Shape {
 
     /// The lines that only this shape has, each after `-`; then those only `new` has, after `+`.
     pub(crate) fn diff(&self, new: &Self) -> Vec<String> {
-        let only = |sign: char, these: &Self, those: &Self| {
-            let those: BTreeSet<_> = those.lines.iter().collect();
-            let mut lines: Vec<_> = these
-                .lines
-                .iter()
-                .filter(|line| !those.contains(line))
-                .collect();
-            lines.sort_by_key(|line| path_of(line));
+        let in_order = |shape: &Self| {
+            let mut lines = shape.lines.clone();
+            lines.sort_by(|a, b| path_of(a).cmp(path_of(b)));
             lines
-                .into_iter()
-                .map(|line| format!("{sign}{line}"))
-                .collect::<Vec<_>>()
         };
-        [only('-', self, new), only('+', new, self)].concat()
+        diff_lines(&in_order(self), &in_order(new))
     }
+}
+
+/// The lines that only `old` has, marked `-`, and then those that only `new` has, marked `+`.
+pub(crate) fn diff_lines(old: &[String], new: &[String]) -> Vec<String> {
+    let only = |sign: char, these: &[String], those: &[String]| {
+        let those = BTreeSet::from_iter(those);
+        let lines = these.iter().filter(|line| !those.contains(line));
+        Vec::from_iter(lines.map(|line| format!("{sign}{line}")))
+    };
+    [only('-', old, new), only('+', new, old)].concat()
 }
 
 /// Sorting by this puts a parent before its children, which byte order does not.

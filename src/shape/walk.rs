@@ -329,6 +329,7 @@ impl Walker {
         depth: usize,
         visitor: &mut impl Visitor,
     ) -> Result<(), Stop> {
+        let start = json.current_index();
         let text = json.known_str()?.as_bytes();
         let inner = text.trim_ascii();
         let check_first = self.wary || self.slots[node as usize].deceptive;
@@ -336,7 +337,12 @@ impl Walker {
             && depth < MAX_DEPTH
             && (!check_first || is_json(inner));
         let Some(inside) = opens.then(|| self.child(node, Link::Inside)).flatten() else {
-            visitor.scalar(&self.tree, node, Scalar::String(text));
+            let quoted = json.slice_to_current(start);
+            visitor.scalar(
+                &self.tree,
+                node,
+                Scalar::String(&quoted[1..quoted.len() - 1]),
+            );
             return Ok(());
         };
         self.document(inner, inside, depth + 1, visitor)
@@ -428,7 +434,8 @@ fn is_json(data: &[u8]) -> bool {
     json.next_skip().is_ok() && json.finish().is_ok()
 }
 
-fn unescape(written: &[u8]) -> String {
+/// What a string or a key that is written so holds.
+pub(crate) fn unescape(written: &[u8]) -> String {
     let quoted = format!("\"{}\"", String::from_utf8_lossy(written));
     serde_json::from_str(&quoted).unwrap_or(quoted)
 }

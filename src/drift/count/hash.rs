@@ -5,6 +5,9 @@ use std::hash::{BuildHasher, Hash};
 use foldhash::fast::FixedState;
 use siphasher::sip::SipHasher13;
 
+use crate::drift::traits::LabelId;
+use crate::shape::text::Label;
+
 /// Hashes with the store's secret, so that a stored hash cannot be matched against guesses.
 #[derive(Clone, Copy)]
 pub(crate) struct KeyedHash(SipHasher13);
@@ -25,6 +28,10 @@ impl KeyedHash {
     /// For the few words that one path holds.
     pub(crate) fn short(&self, bytes: &[u8]) -> u16 {
         self.of(bytes) as u16
+    }
+
+    pub(crate) fn of_label(&self, label: &Label) -> LabelId {
+        LabelId::new(Some(label.kind), self.short(label.name.as_bytes()))
     }
 
     /// For a whole response, which is too long for the slower keyed hash.

@@ -4,6 +4,7 @@ mod classify;
 mod hash;
 mod kinds;
 mod sampling;
+mod text;
 mod tracker;
 mod values;
 mod words;
@@ -17,7 +18,7 @@ use jiter::Jiter;
 use parking_lot::Mutex;
 
 pub(super) use classify::is_exact_length;
-use hash::KeyedHash;
+pub(super) use hash::KeyedHash;
 pub(super) use kinds::is_tag;
 pub(super) use tracker::digest;
 use tracker::{Content, Tracker};
@@ -330,5 +331,7 @@ impl Counter {
 
 fn new_tracker(settings: &Settings, key: &ToolKey) -> Tracker {
     let hash = KeyedHash::new(&settings.secret);
-    Tracker::new(&settings.for_tool(&key.tool), hash)
+    let mut tracker = Tracker::new(&settings.for_tool(&key.tool), hash);
+    tracker.sampling.takes_all = settings.strict;
+    tracker
 }

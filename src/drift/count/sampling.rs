@@ -21,6 +21,7 @@ const MOST_FOR_HINTS: u32 = 512;
 const FEW_LENGTHS: u32 = 8;
 
 pub(crate) struct Sampling {
+    pub takes_all: bool,
     /// The time up to which earned samples are spent.
     spent_until: Timestamp,
     random: fastrand::Rng,
@@ -32,6 +33,7 @@ pub(crate) struct Sampling {
 impl Default for Sampling {
     fn default() -> Self {
         Self {
+            takes_all: false,
             spent_until: Timestamp::from_millis(i64::MIN),
             random: fastrand::Rng::with_seed(0),
             until_routine: 0,
@@ -44,7 +46,7 @@ impl Default for Sampling {
 impl Sampling {
     #[inline]
     pub(crate) fn wants(&self, at: Timestamp) -> bool {
-        self.until_routine == 0 || self.after_hint > 0 || at >= self.spent_until
+        self.until_routine == 0 || self.after_hint > 0 || at >= self.spent_until || self.takes_all
     }
 
     /// Takes in a response, which was sampled if [`Self::wants`] said so.

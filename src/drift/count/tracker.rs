@@ -91,13 +91,20 @@ impl Tracker {
             has_detail: is_unusual && seen.agent.or(seen.trace_id).is_some(),
             is_late: at + LATE < now,
         };
-        let mut traits = &[][..];
+        let (mut traits, mut names) = (&[][..], Vec::new());
         if let Content::Walked { response, sampled } = content {
             call.content = self.hash.of_response(response);
             let mut gave_hint = std::mem::take(&mut self.sampler.lengths.has_news);
             if sampled {
                 let this = (call.content, call.request);
                 let is_echo = std::mem::replace(&mut self.last_sample, this) == this;
+                let whole = self.walker.found_text().then_some(response);
+                let request = if call.request == 0 {
+                    call.content
+                } else {
+                    call.request
+                };
+                self.sampler.read_texts(whole, request, is_echo, &mut names);
                 let (found, has_odd_run) = self.sampler.finish(at, is_echo);
                 (traits, gave_hint) = (found, gave_hint || has_odd_run);
                 (call.is_sampled, call.has_detail) = (true, true);
@@ -106,6 +113,7 @@ impl Tracker {
         }
         if call.has_detail {
             let detail = Detail {
+                names,
                 agent: seen.agent.map(label),
                 trace_id: seen.trace_id.map(label),
                 traits,

@@ -1,17 +1,25 @@
 //! Looks at the values of a sampled response, and keeps only their traits.
 
+use std::borrow::Cow;
+
 use super::classify::{format_of, length_class, number_of, seconds_of_number, seconds_of_time};
 use super::hash::{KeyedHash, quick_hash};
 use super::kinds::Kinds;
 use super::sampling::Lengths;
+use super::text::Texts;
 use super::words::Words;
 use crate::drift::thresholds::{MANY_RECORDS, UNIT_FACTORS};
-use crate::drift::traits::{Format, NumberStyle, Order, Trait, age_class};
+use crate::drift::traits::{Format, LabelId, NumberStyle, Order, Trait, age_class};
+use crate::shape::text::{Label, Outline};
 use crate::shape::time::Timestamp;
-use crate::shape::{NodeId, PathTree, Scalar, Visitor};
+use crate::shape::{NodeId, PathTree, ROOT, Scalar, Visitor, unescape};
 
 /// A provider writes every element of a list one way, so the first few stand for all.
 const VALUES_PER_PATH: u16 = 12;
+/// A string this long is read as a text.
+const LONG_STRING: usize = 80;
+/// The bytes at each end of a string that make a prefix and a suffix.
+const AFFIX: usize = 5;
 /// Fewer values are in order too often by chance.
 const LEAST_FOR_ORDER: u8 = 4;
 /// A time further from the call than this many seconds may as well be an id.
@@ -49,7 +57,10 @@ struct PathState {
     /// The logarithm of the last sample's numbers, and how far that usually moves.
     size: Option<f32>,
     usual_step: f32,
+    /// Hashes of the last string that was long enough to have them: its own, and its two ends'.
+    last_ends: Option<(u16, u16)>,
     words: Option<Box<Words>>,
+    texts: Option<Box<Texts>>,
 }
 
 pub(crate) struct Sampler {
@@ -59,6 +70,8 @@ pub(crate) struct Sampler {
     paths: Vec<PathState>,
     found: Vec<Found>,
     traits: Vec<(NodeId, Trait)>,
+    /// The first string at each path, if it is a text.
+    texts: Vec<(NodeId, String)>,
 }
 
 impl Sampler {
@@ -70,6 +83,41 @@ impl Sampler {
             paths: Vec::new(),
             found: Vec::new(),
             traits: Vec::new(),
+            texts: Vec::new(),
+        }
+    }
+
+    /// Notes the traits of the long strings just walked, or of the `whole` response if it is text.
+    pub(crate) fn read_texts(
+        &mut self,
+        whole: Option<&[u8]>,
+        request: u32,
+        is_echo: bool,
+        names: &mut Vec<(LabelId, Label)>,
+    ) {
+        let whole = whole.map(|text| (ROOT, String::from_utf8_lossy(text)));
+        let inside = self
+            .texts
+            .drain(..)
+            .map(|(node, text)| (node, Cow::Owned(text)));
+        for (node, text) in inside.chain(whole) {
+            self.paths
+                .resize_with(self.paths.len().max(node as usize + 1), PathState::default);
+            let state = &mut self.paths[node as usize];
+            let is_wrapped = (node == ROOT)
+                .then(|| state.is_wrapped(text.as_bytes()))
+                .flatten();
+            self.traits
+                .extend(is_wrapped.map(|it| (node, Trait::Wrapped(it))));
+            let is_news = |class: &Trait| !is_echo || !matches!(class, Trait::Cut(_));
+            let add = |class| {
+                self.traits
+                    .extend(Some(class).filter(is_news).map(|it| (node, it)))
+            };
+            state
+                .texts
+                .get_or_insert_default()
+                .read(&text, request, &self.hash, add, names);
         }
     }
 
@@ -158,7 +206,16 @@ impl Sampler {
             Format::IsoTime { .. } => found.add_time(seconds_of_time(text)),
             _ => {}
         }
-        let words = &mut self.paths[found.node as usize].words;
+        let state = &mut self.paths[found.node as usize];
+        if found.values == 1 && !is_bool && !format.is_structured() {
+            let is_wrapped = state.is_wrapped(text);
+            self.traits
+                .extend(is_wrapped.map(|it| (found.node, Trait::Wrapped(it))));
+            if text.len() >= LONG_STRING || Outline::may_be_in(text) {
+                self.texts.push((found.node, unescape(text)));
+            }
+        }
+        let words = &mut state.words;
         let word = (words.is_some() || Words::could_hold(text, format))
             .then(|| (words.get_or_insert_default()).trait_of(text, hash, format, &self.hash));
         let classes = [(!is_bool).then_some(Trait::Format(format)), word.flatten()];
@@ -184,6 +241,17 @@ fn is_date(class: Trait) -> bool {
 }
 
 impl PathState {
+    /// Whether a string starts and ends as the last did. `None` if it is the last, or the first.
+    fn is_wrapped(&mut self, text: &[u8]) -> Option<bool> {
+        let whole = quick_hash(text) as u16;
+        let ends = text.first_chunk::<AFFIX>().zip(text.last_chunk::<AFFIX>());
+        let ends = ends
+            .filter(|_| text.len() > 2 * AFFIX)
+            .map_or(whole, |ends| quick_hash(ends) as u16);
+        let (last_whole, last_ends) = self.last_ends.replace((whole, ends))?;
+        (last_whole != whole).then_some(last_ends == ends)
+    }
+
     /// Magnitudes are too coarse to tell a hundred times from forty, and this is not.
     fn has_leapt_oddly(&mut self, size: f32) -> bool {
         let step = self
@@ -265,6 +333,7 @@ impl Visitor for Sampler {
     fn begin(&mut self) {
         self.found.clear();
         self.traits.clear();
+        self.texts.clear();
         self.kinds.begin();
     }
 

@@ -5,6 +5,7 @@
 
 mod buckets;
 mod import;
+mod labels;
 mod rebuild;
 mod requests;
 mod rhythm;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use buckets::Bucket;
 pub(crate) use buckets::{Transfer, Which};
 pub(crate) use import::Episode;
+pub(crate) use labels::Labels;
 pub(crate) use requests::{Request, Requests};
 pub(crate) use rhythm::{Rhythm, is_busy};
 use shapes::Shapes;
@@ -263,6 +265,9 @@ impl History {
         class: Trait,
         shape: &[Structure],
     ) -> Option<FactId> {
+        if matches!(class, Trait::Characters(_)) {
+            return None;
+        }
         let applies = |&Aside {
                            symptom: (_, symptom),
                            part_of: (main_node, main),
@@ -297,7 +302,11 @@ impl History {
         }
         let is_open_ended = matches!(
             class,
-            Trait::Word { .. } | Trait::RequestKind(_) | Trait::Kind(_) | Trait::InKind { .. }
+            Trait::Word { .. }
+                | Trait::RequestKind(_)
+                | Trait::Kind(_)
+                | Trait::InKind { .. }
+                | Trait::Label { .. }
         );
         if is_open_ended && length >= MAX_FACTS_PER_PATH {
             return None;

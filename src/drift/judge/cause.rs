@@ -175,6 +175,13 @@ impl Judge<'_> {
             {
                 Reason::SmallRise
             }
+            // A text answer's labels are its structure.
+            Symptom::MissingLabel(_) | Symptom::OtherForm(_) | Symptom::ReadsLikeError
+                if is_text && requesters.has_flipped =>
+            {
+                Reason::SameRequest
+            }
+            Symptom::Cut if list.is_none() => Reason::Collapse,
             // A request that is made again at once may well be answered from a cache.
             Symptom::Frozen if response.at.since(spell.start().at) < FROZEN_FOR => {
                 Reason::SmallRise
@@ -206,7 +213,7 @@ impl Judge<'_> {
             }
             _ if requesters.different < SEVERAL_REQUESTS => Reason::ValuesMove,
             // One task often asks about one thing, many times over.
-            Symptom::Stuck(_) | Symptom::Collapsed
+            Symptom::Stuck(_) | Symptom::Collapsed | Symptom::Wrapped | Symptom::ReadsLikeError
                 if requesters.known < SEVERAL_REQUESTS && spell.totals.independent < DISPLACING =>
             {
                 Reason::SmallRise

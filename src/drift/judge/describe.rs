@@ -13,6 +13,9 @@ const JSON_IN_A_STRING: &str = "JSON in a string";
 impl Judge<'_> {
     /// The change that a symptom is by itself, as `response` shows it.
     pub(super) fn describe(&self, subject: Subject, spell: &Spell, response: &Response) -> Change {
+        if let Some(change) = self.describe_text(subject, spell, response) {
+            return change;
+        }
         let Subject { node, symptom, .. } = subject;
         let tree = &self.history.tree;
         let path = tree.path(node);
@@ -56,6 +59,12 @@ impl Judge<'_> {
                 here(ChangeKind::Failing).from_to(was, is)
             }
             Symptom::Silent => here(ChangeKind::Silent),
+            Symptom::Cut
+            | Symptom::MissingLabel(_)
+            | Symptom::OtherForm(_)
+            | Symptom::ReadsLikeError
+            | Symptom::Shorter(_)
+            | Symptom::Wrapped => here(ChangeKind::Rewritten),
             Symptom::Format(format) => here(ChangeKind::Reformatted)
                 .from_to(self.old_format(node, format).name(), format.name()),
             Symptom::Respelled | Symptom::Spelling(_) => here(ChangeKind::Respelled),
@@ -192,6 +201,12 @@ impl Judge<'_> {
             Symptom::OutOfOrder(usual) => return format!("not in {}", usual.name()),
             Symptom::Capped(length) => return format!("stops at {length} elements"),
             Symptom::Resized(length) => return format!("not {length} elements"),
+            Symptom::Cut => "cut at one length",
+            Symptom::MissingLabel(id) => return self.name_of_missing(id),
+            Symptom::OtherForm(usual) => return format!("not {}", usual.name()),
+            Symptom::ReadsLikeError => "reads like an error",
+            Symptom::Shorter(_) => "far shorter",
+            Symptom::Wrapped => "wrapped in one prefix and suffix",
             Symptom::OneAnswer => "one answer to everything",
             Symptom::Frozen => "each request frozen on one answer",
         }

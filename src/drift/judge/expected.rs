@@ -2,18 +2,28 @@
 
 use std::collections::BTreeMap;
 
+use crate::drift::count::KeyedHash;
 use crate::drift::history::History;
 use crate::drift::symptom::Symptom;
 use crate::drift::thresholds::CONTRACT_WEIGHT;
+use crate::drift::traits::LabelId;
 use crate::drift::{Contract, Field, Ratio};
 use crate::shape::time::Timestamp;
 use crate::shape::{Link, NodeId, Paths, Type};
 
 #[derive(Default)]
-pub(crate) struct Expected(BTreeMap<NodeId, Field>);
+pub(crate) struct Expected {
+    fields: BTreeMap<NodeId, Field>,
+    labels: BTreeMap<NodeId, Vec<LabelId>>,
+}
 
 impl Expected {
-    pub(crate) fn new(contract: &Contract, history: &mut History, now: Timestamp) -> Self {
+    pub(crate) fn new(
+        contract: &Contract,
+        hash: &KeyedHash,
+        history: &mut History,
+        now: Timestamp,
+    ) -> Self {
         let mut fields = BTreeMap::new();
         for (path, field) in &contract.fields {
             fields.extend(history.intern(path, now).map(|node| (node, field.clone())));
@@ -26,15 +36,28 @@ impl Expected {
                 parent.types.insert(link.holder());
             }
         }
-        Self(fields)
+        let labels = contract.labels.iter().filter_map(|(path, labels)| {
+            Some((
+                history.intern(path, now)?,
+                labels.iter().map(|it| hash.of_label(it)).collect(),
+            ))
+        });
+        Self {
+            labels: labels.collect(),
+            fields,
+        }
+    }
+
+    pub(crate) fn labels(&self, node: NodeId) -> &[LabelId] {
+        self.labels.get(&node).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn field(&self, node: NodeId) -> Option<&Field> {
-        self.0.get(&node)
+        self.fields.get(&node)
     }
 
     pub(crate) fn fields(&self) -> impl Iterator<Item = (NodeId, &Field)> {
-        self.0.iter().map(|(&node, field)| (node, field))
+        self.fields.iter().map(|(&node, field)| (node, field))
     }
 
     /// What the file adds to the baseline. All that it allows is taken to be normal.
@@ -48,6 +71,9 @@ impl Expected {
 
     /// `None` if the file says nothing of it.
     fn allows(&self, tree: &Paths, node: NodeId, symptom: Symptom) -> Option<bool> {
+        if let Symptom::MissingLabel(id) = symptom {
+            return self.labels(node).contains(&id).then_some(false);
+        }
         let (parent, link) = (self.field(tree.parent(node))?, tree.link(node));
         let Some(field) = self.field(node) else {
             let is_new = symptom == Symptom::Appeared && parent.types.contains(&link?.holder());
@@ -62,7 +88,7 @@ impl Expected {
                 let is_entry = |&(&child, _): &(&NodeId, _)| {
                     tree.parent(child) == node && tree.link(child) == Some(Link::AnyKey)
                 };
-                self.0.range(node..).find(is_entry)?.1.may_be_missing
+                self.fields.range(node..).find(is_entry)?.1.may_be_missing
             }
             Symptom::Appeared => true,
             Symptom::Filled => is_filled,

@@ -14,6 +14,7 @@ mod response;
 mod spell;
 mod story;
 mod suspicion;
+mod text;
 mod verdict;
 
 pub(crate) use expected::Expected;

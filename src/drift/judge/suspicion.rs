@@ -12,6 +12,7 @@ use crate::drift::count::{is_exact_length, is_tag};
 use crate::drift::symptom::Symptom;
 use crate::drift::thresholds::{CONSISTENT, FRESH, LEAST_BASELINE, STRAY, VOCABULARY};
 use crate::drift::traits::{Answer, Format, NumberStyle, Order, Structure, Trait, age_limit};
+use crate::shape::text::Form;
 use crate::shape::{Link, NodeId, Type};
 
 /// What [`Symptom::Stuck`] holds for the number zero.
@@ -151,6 +152,34 @@ impl Judge<'_> {
                 usual
                     .filter(|&usual| usual != order && usual != Order::Mixed)
                     .map(Symptom::OutOfOrder)
+            }
+            Trait::Cut(true) => Some(Symptom::Cut),
+            Trait::Label { id, had: false } => Some(Symptom::MissingLabel(id)),
+            Trait::ReadsLikeError(true) => Some(Symptom::ReadsLikeError),
+            Trait::Wrapped(true) => Some(Symptom::Wrapped),
+            Trait::Form(form) => {
+                let usual = self.convention(node, |it| {
+                    if let Trait::Form(form) = it {
+                        Some(form)
+                    } else {
+                        None
+                    }
+                });
+                // Prose is the lack of a form, and whatever is said can happen to have one.
+                usual
+                    .filter(|&usual| usual != form && usual != Form::Prose)
+                    .map(Symptom::OtherForm)
+            }
+            Trait::TextLength(length) => {
+                let length_of = |it| {
+                    if let Trait::TextLength(length) = it {
+                        Some(length)
+                    } else {
+                        None
+                    }
+                };
+                let shortest = *self.usual_range(node, length_of, 0.0)?.start();
+                (length < shortest - 1).then_some(Symptom::Shorter(shortest - 2))
             }
             Trait::Uniform(true) => Some(Symptom::Collapsed),
             Trait::InKind { kind, had: false } => Some(Symptom::MissingInKind(kind)),

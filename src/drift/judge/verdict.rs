@@ -6,7 +6,7 @@ use super::habit::Habits;
 use super::reason::{Level, Reason};
 use super::response::Response;
 use super::spell::{Spell, Spells, Subject, least_rate};
-use crate::drift::history::{History, Requests};
+use crate::drift::history::{History, Labels, Requests};
 use crate::drift::symptom::{Nature, Symptom};
 use crate::drift::thresholds::{LEAST_SHARES, STRAY};
 use crate::drift::traits::{Answer, Trait};
@@ -20,6 +20,7 @@ pub(crate) struct Judge<'a> {
     pub spells: &'a Spells,
     pub habits: &'a Habits,
     pub requests: &'a Requests,
+    pub labels: &'a Labels,
     pub expected: &'a Expected,
     pub settings: &'a ToolSettings,
     /// The paths that the tool's probes require.

@@ -14,6 +14,7 @@ use crate::drift::judge::{Level, Reason, Response, Spell, Subject};
 use crate::drift::symptom::{Nature, Symptom};
 use crate::drift::thresholds::{DAYS_TO_HABIT, LEAST_BASELINE, SEVERAL_REQUESTS};
 use crate::drift::traits::{Answer, Format, NumberStyle, Order, Structure, Trait};
+use crate::shape::text::Form;
 use crate::shape::time::Timestamp;
 use crate::shape::{NodeId, Path, ROOT, Type};
 
@@ -225,10 +226,20 @@ impl Monitor {
             Trait::Order(Order::Mixed),
             Trait::Length(u16::MAX),
             Trait::Repeated(true),
+            Trait::Form(Form::Prose),
+            Trait::TextLength(i8::MIN + 2),
+            Trait::ReadsLikeError(true),
+            Trait::Cut(true),
+            Trait::Wrapped(true),
         ];
         let traits = traits
             .into_iter()
             .chain(whole.into_iter().filter(|_| node == ROOT));
+        let traits = traits.chain(
+            history
+                .labels(node)
+                .map(|id| Trait::Label { id, had: false }),
+        );
         let symptoms = traits.flat_map(|class| judge.suspicions(node, class, &Response::default()));
         let is_breaking =
             |it: &Symptom| it.nature() != Nature::Addition && *it != Symptom::Type(Type::Object);

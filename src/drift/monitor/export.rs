@@ -1,6 +1,6 @@
 //! The baseline written out as a contract, and a contract held against one response.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::overrides::Override;
@@ -10,6 +10,7 @@ use crate::drift::symptom::Symptom;
 use crate::drift::{
     Change, Contract, Counter, Field, Observation, Reply, Settings, ToolKey, ToolSettings,
 };
+use crate::shape::text::{Form, Label, outlines};
 use crate::shape::time::Timestamp;
 use crate::shape::{Link, NodeId, Path, Rules, Sighting, Type, Walker};
 
@@ -18,7 +19,7 @@ impl Monitor {
     /// `None` if nothing is known.
     pub(crate) fn contract(&self, key: &ToolKey) -> Option<Contract> {
         let history = &self.known.history;
-        let mut fields = BTreeMap::new();
+        let (mut fields, mut labels) = (BTreeMap::new(), BTreeMap::new());
         for node in history.nodes() {
             let (path, field) = (history.tree.path(node), self.field(node));
             let is_listed = path
@@ -26,6 +27,11 @@ impl Monitor {
                 .is_none_or(|parent| fields.contains_key(&parent));
             if is_listed && !field.types.is_empty() && !self.is_retired_for(&path, Symptom::Missing)
             {
+                labels.extend(
+                    Some(self.steady_labels(node))
+                        .filter(|it| !it.is_empty())
+                        .map(|it| (path.clone(), it)),
+                );
                 fields.insert(path, field);
             }
         }
@@ -34,7 +40,25 @@ impl Monitor {
             tool,
             env: None,
             fields,
+            labels,
         })
+    }
+
+    /// The named labels that no text at `node` has lacked.
+    fn steady_labels(&self, node: NodeId) -> BTreeSet<Label> {
+        let ids = self
+            .known
+            .history
+            .labels(node)
+            .chain(self.expected.labels(node).iter().copied());
+        let is_steady = |&id: &_| {
+            let symptom = Symptom::MissingLabel(id);
+            self.judge().baseline(node, symptom).count == 0
+                && self.overrides.get(node, symptom).is_none()
+        };
+        ids.filter(is_steady)
+            .filter_map(|id| self.known.labels.name(id).cloned())
+            .collect()
     }
 
     fn field(&self, node: NodeId) -> Field {
@@ -98,7 +122,7 @@ impl Contract {
         let contract = Self {
             tool: key.tool.to_string(),
             env: None,
-            fields: self.fields.clone(),
+            ..self.clone()
         };
         let tools = [(
             contract.tool.clone(),
@@ -149,7 +173,7 @@ impl Contract {
 
     /// The contract that allows one response's shape and no other.
     pub fn of_response(rules: Rules, response: &[u8]) -> Self {
-        let mut walker = Walker::new(rules);
+        let mut walker = Walker::new(rules.clone());
         walker.walk(response, &mut ());
         let tree = walker.tree();
         let field = |seen: Sighting| Field {
@@ -162,10 +186,15 @@ impl Contract {
             .sightings()
             .map(|seen| (tree.path(seen.node), field(seen)))
             .collect();
+        // A sentence in a field may begin with any word and a colon.
+        let texts = outlines(rules, response).into_iter();
+        let texts = texts.filter(|(path, it)| path.steps().is_empty() || it.form != Form::Prose);
         Self {
-            tool: String::new(),
-            env: None,
             fields,
+            labels: texts
+                .map(|(path, it)| (path, it.labels.into_iter().collect()))
+                .collect(),
+            ..Self::default()
         }
     }
 }

@@ -204,9 +204,7 @@ impl Monitor {
         } else {
             symptom.most_usual()
         };
-        if before.rate() > most_usual
-            || self.is_strict && (before.of == 0 || symptom.needs_sample())
-        {
+        if before.rate() > most_usual || self.is_strict && before.of == 0 {
             return Attention::Never;
         }
         if self.open.explains(subject, shown_changes) {

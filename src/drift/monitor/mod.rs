@@ -20,8 +20,9 @@ pub(crate) use read::{Reader, Turn};
 pub use rules::RuleError;
 pub use views::{PathView, ShapeView};
 
+use super::count::KeyedHash;
 use super::delta::{DamagedError, Stored, decode, encode};
-use super::history::{Attention, History, Requests, Rhythm, Timeline};
+use super::history::{Attention, History, Labels, Requests, Rhythm, Timeline};
 use super::judge::{Expected, Habits, Judge, Spells, Subject};
 use super::released::{ReleasedMemory, ReleasedTallies};
 use super::symptom::Symptom;
@@ -37,6 +38,7 @@ pub(crate) struct Monitor {
     settings: ToolSettings,
     contract: Option<Contract>,
     probed: Vec<Path>,
+    secret: [u8; 32],
     is_strict: bool,
     is_probe_failing: bool,
 
@@ -56,6 +58,7 @@ struct Known {
     requests: Requests,
     spells: Spells,
     habits: Habits,
+    labels: Labels,
     /// The latest time that a call had.
     clock: Timestamp,
     calls: u64,
@@ -127,7 +130,7 @@ impl Monitor {
     pub(crate) fn configure(&mut self, key: &ToolKey, settings: &Settings) {
         self.settings = settings.for_tool(&key.tool);
         self.probed = settings.probed.get(key).cloned().unwrap_or_default();
-        self.is_strict = settings.strict;
+        (self.is_strict, self.secret) = (settings.strict, settings.secret);
         self.contract = settings.contract(key).cloned();
         let mut rules = self.settings.rules();
         rules
@@ -147,6 +150,7 @@ impl Monitor {
             history,
             spells,
             habits,
+            labels,
             ..
         } = &mut self.known;
         let wanted = spells.keys().map(|subject| subject.node);
@@ -155,6 +159,7 @@ impl Monitor {
             .chain(self.open.nodes());
         let nodes = history.rebuild(wanted);
         habits.renumber(&nodes);
+        labels.tidy(history);
         let moved = |(subject, spell): (Subject, _)| {
             Some((
                 Subject {
@@ -173,11 +178,24 @@ impl Monitor {
 
     /// Finds the nodes of all that is kept by path.
     fn index(&mut self) {
-        let Known { history, clock, .. } = &mut self.known;
+        let Known {
+            history,
+            labels,
+            clock,
+            ..
+        } = &mut self.known;
+        let hash = KeyedHash::new(&self.secret);
         let expected = self
             .contract
             .as_ref()
-            .map(|it| Expected::new(it, history, *clock));
+            .map(|it| Expected::new(it, &hash, history, *clock));
+        for label in self
+            .contract
+            .iter()
+            .flat_map(|it| it.labels.values().flatten())
+        {
+            labels.learn_name(hash.of_label(label), label.clone());
+        }
         self.expected = expected.unwrap_or_default();
         self.index_overrides();
         self.index_open();
@@ -194,6 +212,7 @@ impl Monitor {
             spells: &self.known.spells,
             habits: &self.known.habits,
             requests: &self.known.requests,
+            labels: &self.known.labels,
             expected: &self.expected,
             settings: &self.settings,
             probed: &self.probed,

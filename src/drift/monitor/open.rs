@@ -79,6 +79,7 @@ impl Index {
         let here = shown[shown.partition_point(|it| it.node < node)..].iter();
         here.take_while(|it| it.node == node).any(|it| {
             it.symptom.nature() == Nature::Values
+                && !it.symptom.is_label()
                 && it.symptom.shown_by(class).is_none()
                 && self.grave.contains(it)
         })
@@ -94,7 +95,9 @@ impl Index {
         let is_of_whole = subject.node == ROOT && subject.symptom.nature() == Nature::Sameness;
         let is_effect = subject.symptom.needs_sample() || subject.request != 0;
         let is_cause = |it: &Subject| {
-            (is_of_whole || it.node == subject.node && it.request == 0) && self.grave.contains(it)
+            !(it.symptom.is_label() && subject.symptom.is_label())
+                && (is_of_whole || it.node == subject.node && it.request == 0)
+                && self.grave.contains(it)
         };
         let main = self.included.get(&(subject.node, subject.symptom.family()));
         main.is_some_and(|main| shown.binary_search(main).is_ok())

@@ -9,7 +9,7 @@ use crate::drift::delta::{Batch, Call, Detail, Part};
 use crate::drift::history::{History, Request};
 use crate::drift::judge::Response;
 use crate::drift::thresholds::{LATE, UNLIKELY_REPEATS};
-use crate::drift::traits::{Answer, Structure, Trait};
+use crate::drift::traits::{Answer, LabelId, Structure, Trait};
 use crate::shape::time::Timestamp;
 use crate::shape::{NodeId, ROOT};
 
@@ -162,6 +162,9 @@ impl Monitor {
                 postcard::take_from_bytes::<Detail>(&batch.details[reader.details_read..]).ok()?;
             reader.details_read = batch.details.len() - rest.len();
             (response.agent, response.trace_id) = (detail.agent, detail.trace_id);
+            for (id, label) in detail.names {
+                self.known.labels.learn_name(id, label);
+            }
             traits = self.with_nodes(
                 whole_response(call, answer, response.earlier),
                 &detail.traits,
@@ -265,12 +268,16 @@ impl Monitor {
 
     /// Adds a sample's traits under the history's nodes, and those that follow from the history.
     fn with_nodes(
-        &self,
+        &mut self,
         mut traits: Vec<(NodeId, Trait)>,
         sampled: &[(NodeId, Trait)],
         reader: &Reader,
     ) -> Vec<(NodeId, Trait)> {
-        let history = &self.known.history;
+        let Known {
+            history, labels, ..
+        } = &mut self.known;
+        // The labels found in each string or text. `None` if it had too many.
+        let mut found: Vec<(NodeId, Option<Vec<LabelId>>)> = Vec::new();
         traits.reserve(sampled.len());
         let (mut kinds, mut folded) = (Vec::new(), foldhash::HashSet::default());
         for &(id, class) in sampled {
@@ -280,7 +287,17 @@ impl Monitor {
             if is_folded && (class.compares_values() || !folded.insert((node, class))) {
                 continue;
             }
-            traits.push((node, class));
+            let is_string = matches!(class, Trait::Format(_) | Trait::Form(_)) && !is_folded;
+            if is_string && found.last().is_none_or(|(last, _)| *last != node) {
+                found.push((node, Some(Vec::new())));
+            }
+            match (class, found.last_mut()) {
+                (Trait::Label { id, .. }, Some((_, ids))) => {
+                    ids.iter_mut().for_each(|ids| ids.push(id))
+                }
+                (Trait::ManyLabels, Some((_, ids))) => *ids = None,
+                _ => traits.push((node, class)),
+            }
             match class {
                 Trait::Word { meaning, spelling }
                     if history
@@ -291,6 +308,19 @@ impl Monitor {
                 }
                 Trait::Kind(kind) => kinds.push((node, kind)),
                 _ => {}
+            }
+        }
+        for (node, ids) in found
+            .into_iter()
+            .filter_map(|(node, ids)| Some((node, ids?)))
+        {
+            let listed = self.expected.labels(node);
+            if !(ids.is_empty() && listed.is_empty() && history.labels(node).next().is_none()) {
+                traits.extend(
+                    labels
+                        .judge(history, node, &ids, listed)
+                        .map(|class| (node, class)),
+                );
             }
         }
         traits.sort_by_key(|&(node, _)| node);
