@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::thresholds::{NORMAL, STRAY};
+use super::thresholds::{NORMAL, PASSING_LABEL, STRAY};
 use super::traits::{Answer, Format, LabelId, NumberStyle, Order, Structure, TextKind, Trait};
 use crate::shape::Type;
 use crate::shape::text::Form;
@@ -186,6 +186,7 @@ impl Symptom {
     pub(crate) fn most_usual(self) -> f64 {
         match self {
             Self::Format(Format::Empty) => NORMAL,
+            Self::MissingLabel(_) => PASSING_LABEL,
             Self::Appeared
             | Self::Format(_)
             | Self::Respelled

@@ -112,3 +112,5 @@ pub(crate) const LATE: Duration = HOUR;
 pub(crate) const SLOW_CLOCK: Duration = MINUTE.saturating_mul(5);
 /// A week is kept, and a week of history takes a while to send.
 pub(crate) const TOO_OLD: Duration = DAY.saturating_mul(8);
+/// A label that more of the texts lack than this is content, and no part of their layout.
+pub(super) const PASSING_LABEL: f64 = 0.08;

@@ -70,6 +70,11 @@ impl Labels {
                 counted.push(id);
                 let fact = history.fact_in(node, Trait::Label { id, had: true }, false);
                 history.add(fact, u64::from(COUNTED_AFTER) - 1);
+                // A label that the earlier texts lacked came with some answers' content. Each text
+                // that lacked it took back the score of one that had it, so at least half did.
+                let texts = history.count(node, |it| matches!(it, Trait::Form(_)));
+                let fact = history.fact_in(node, Trait::Label { id, had: false }, false);
+                history.add(fact, texts.saturating_sub(COUNTED_AFTER.into()) / 2);
             }
             *score > 0 && !is_counted
         });

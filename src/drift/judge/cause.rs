@@ -152,6 +152,12 @@ impl Judge<'_> {
                 .flat_map(|it| response.traits_at(tree.parent(it)));
             traits.any(|class| matches!(class, Trait::Length(MANY_RECORDS..)))
         };
+        let has_usual_labels = || {
+            let has = |wanted| {
+                response.traits_at(node).any(|it| matches!(it, Trait::Label { id, had } if had == wanted && id.kind().is_some()))
+            };
+            has(true) && !has(false)
+        };
         match symptom {
             // People spell freely, and programs do not.
             Symptom::Respelled
@@ -196,6 +202,10 @@ impl Judge<'_> {
                 if is_new && has_no_habit() && has_many_records() =>
             {
                 Reason::Collapse
+            }
+            // A text in the usual layout is a real answer, which many requests may share.
+            Symptom::OneAnswer if has_usual_labels() && requesters.known < SEVERAL_REQUESTS => {
+                Reason::ValuesMove
             }
             Symptom::OneAnswer | Symptom::Frozen if is_text && spell.before.rate() <= STRAY => {
                 Reason::Collapse

@@ -100,6 +100,9 @@ impl Index {
                 && self.grave.contains(it)
         };
         let main = self.included.get(&(subject.node, subject.symptom.family()));
+        // What excuses a change does not excuse one answer to everything.
+        let main =
+            main.filter(|it| subject.symptom != Symptom::OneAnswer || self.grave.contains(it));
         main.is_some_and(|main| shown.binary_search(main).is_ok())
             || is_effect && shown.iter().any(is_cause)
     }
