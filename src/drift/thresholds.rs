@@ -34,6 +34,8 @@ pub(crate) const SUSPICIOUS_RISE: f64 = 0.05;
 pub(crate) const RARE: f64 = 0.05;
 /// Up to this rate a symptom counts as never seen, so that a few strays do not hide it.
 pub(crate) const STRAY: f64 = 0.01;
+/// A label that more of the texts lack than this is content, and no part of their layout.
+pub(crate) const PASSING_LABEL: f64 = 0.08;
 /// Above this rate a symptom is how the tool normally answers, and it is not followed.
 pub(crate) const NORMAL: f64 = 0.9;
 /// A short spell's share is taken as if this many usual responses came with it.
@@ -112,5 +114,3 @@ pub(crate) const LATE: Duration = HOUR;
 pub(crate) const SLOW_CLOCK: Duration = MINUTE.saturating_mul(5);
 /// A week is kept, and a week of history takes a while to send.
 pub(crate) const TOO_OLD: Duration = DAY.saturating_mul(8);
-/// A label that more of the texts lack than this is content, and no part of their layout.
-pub(super) const PASSING_LABEL: f64 = 0.08;

@@ -168,3 +168,52 @@ async fn strict_replay_is_a_gate() {
         .await
         .exits(1);
 }
+
+const PAGE: &str = "### Result\nfine\n\n### Page state\n- Page title: Shop\n";
+
+#[tokio::test]
+async fn shape_and_diff_show_the_structure_of_a_text() {
+    let folder = Folder::new();
+    folder.write("old.txt", PAGE);
+    folder.write("new.txt", PAGE.replace("Page state", "Snapshot"));
+    let shape = folder.run(&["shape", "old.txt", "--json"]).await;
+    let labels = ["heading Result", "heading Page state", "label Page title"];
+    let lines = labels.map(|label| format!("$ has {label}"));
+    let text = shape.exits(0).json()["text"].clone();
+    assert_eq!(text, json!(["$ is Markdown", lines[0], lines[1], lines[2]]));
+
+    let diff = folder.run(&["diff", "old.txt", "new.txt"]).await.exits(1);
+    for line in [
+        "the heading `Page state` is gone",
+        "-$ has heading Page state",
+        "+$ has heading Snapshot",
+    ] {
+        assert!(diff.stdout.contains(line), "{}", diff.stdout);
+    }
+}
+
+#[tokio::test]
+async fn an_exported_baseline_holds_a_text_to_its_labels() {
+    let folder = Folder::new();
+    let calls = |page: &str| {
+        let call = |n: u32| {
+            let text = page.replace("fine", &format!("shelf {n}"));
+            json!({"tool": "browse", "at": 1_784_000_000 + n, "request": n.to_string(), "text": text})
+        };
+        String::from_iter((0..100).map(|n| format!("{}\n", call(n))))
+    };
+    folder.write("old.jsonl", calls(PAGE));
+    folder.write("new.jsonl", calls(&PAGE.replace("Page state", "Snapshot")));
+    let export = ["baseline", "export", "--from", "old.jsonl"];
+    folder.run(&export).await.exits(0);
+    let baseline = folder.read("baselines/browse.yaml");
+    assert!(baseline.contains("- heading Page state"), "{baseline}");
+
+    folder
+        .run(&["replay", "old.jsonl", "--strict"])
+        .await
+        .exits(0);
+    let told = folder.run(&["replay", "new.jsonl", "--strict"]).await;
+    let told = told.exits(1).stdout;
+    assert!(told.contains("the heading `Page state` is gone"), "{told}");
+}

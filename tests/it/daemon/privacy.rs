@@ -115,12 +115,64 @@ async fn no_value_or_secret_comes_out_anywhere() {
     for (name, text) in outputs {
         let is_known = [TOOL, "dead"].iter().any(|word| text.contains(word));
         assert!(is_known, "{name} does not show what was planted");
-        for secret in [MARKER, NUMBER] {
-            let found = text
-                .lines()
-                .find(|line| line.to_lowercase().contains(secret));
-            assert_eq!(found, None, "in {name}");
-        }
+        assert_holds_nothing_planted(&name, &text);
+    }
+}
+
+#[tokio::test]
+async fn no_text_of_an_answer_comes_out_anywhere() {
+    let folder = Folder::new().env("SHAPEWATCH_LOG", "shapewatch=trace");
+    let hook = Receiver::start().await;
+    let alert = json!({"name": "hook", "min_severity": "info", "webhook": {"url": hook.url}});
+    folder.write("alerts/a.yaml", alert.to_string());
+    let daemon = folder.serve(&[]).await;
+
+    // One answer in ten has a heading and a label that belong to one person.
+    let answer = |n: usize| {
+        let own = format!("## {MARKER} notes\n{MARKER} account: {NUMBER}\n");
+        let own = if n.is_multiple_of(10) { &own } else { "" };
+        format!("{MARKER} {n}\n## Stock\nItem: {MARKER} {n}\n{own}")
+    };
+    let mut all = history(TOOL);
+    let usual = all.len();
+    all.extend(calls(40, || json!(null)));
+    for (n, call) in all.iter_mut().enumerate() {
+        call.as_object_mut().unwrap().remove("body");
+        call["request"] = n.to_string().into();
+        call["text"] = match n < usual {
+            true => answer(n).into(),
+            false => format!("Error: {MARKER} is over its quota").into(),
+        };
+    }
+    daemon.send(all).await;
+    let id = daemon.incident("warning").await["id"].clone();
+    let id = id.as_str().unwrap();
+
+    let mut outputs = vec![(
+        "webhook".into(),
+        hook.received(1).await[0].json().to_string(),
+    )];
+    let pages = format!(
+        "/ /incidents/{id} /tools?name={TOOL} /metrics /v1/baselines /v1/tools/{TOOL} /v1/tools/{TOOL}/explain?path=$ /v1/incidents/{id}"
+    );
+    for path in pages.split(' ') {
+        outputs.push((path.to_owned(), daemon.text(path).await));
+    }
+    assert!(daemon.text("/v1/baselines").await.contains("heading Stock"));
+    outputs.push(("store".into(), stored(&folder)));
+    outputs.push(("log".into(), daemon.stop().await));
+    outputs.push(("store at rest".into(), stored(&folder)));
+    for (name, text) in outputs {
+        assert_holds_nothing_planted(&name, &text);
+    }
+}
+
+fn assert_holds_nothing_planted(name: &str, text: &str) {
+    for secret in [MARKER, NUMBER] {
+        let found = text
+            .lines()
+            .find(|line| line.to_lowercase().contains(secret));
+        assert_eq!(found, None, "in {name}");
     }
 }
 

@@ -8,6 +8,7 @@ mod ingest;
 mod properties;
 mod shapes;
 mod structure;
+mod text;
 mod values;
 mod volume;
 

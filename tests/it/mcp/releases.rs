@@ -77,15 +77,11 @@ async fn of_the_filesystem_servers_tools_only_the_search_changed_its_results() {
     use_release(&stage, &files, "filesystem-2026", 40).await;
     stage.counted("search_files", 240).await;
     let open = stage.daemon.get("/v1/incidents").await;
-    for incident in open.as_array().unwrap() {
-        let changes = incident["changes"].as_array().unwrap();
-        let about_results = |it: &Value| it["breaking"] == true && it["kind"] != "redeclared";
-        let is_search = incident["tool"] == "search_files";
-        assert!(
-            is_search || !changes.iter().any(about_results),
-            "{incident:#}"
-        );
-    }
+    let about_results = |it: &Value| it["breaking"] == true && it["kind"] != "redeclared";
+    let warned = open.as_array().unwrap().iter();
+    let warned = warned.filter(|it| it["changes"].as_array().unwrap().iter().any(about_results));
+    let warned = Vec::from_iter(warned.map(|it| &it["tool"]));
+    assert_eq!(warned, ["search_files"], "{open:#}");
     let alert = ["incidents", "search_files", "--url", &stage.daemon.url];
     let alert = stage.folder.run(&alert).await.stdout;
     println!("{alert}");

@@ -80,6 +80,10 @@ async fn each_demand_passes_or_names_path_expectation_and_type() {
             "$.sku: {equals: '${SECRET}'}",
             "$.sku: expected `${SECRET}`, found string",
         ),
+        (
+            "$.sku: {labels: [heading Stock]}",
+            "$.sku: expected a text with the heading `Stock`, found string",
+        ),
         ("$.sku: {pattern: '^A-\\d+$', length: 5}", ""),
         (
             "$.sku: {pattern: ^B}",
