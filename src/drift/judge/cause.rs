@@ -238,13 +238,18 @@ impl Judge<'_> {
 
     /// When many fields stand still together, callers are asking about one thing.
     fn is_one_record_polled(&self, subject: Subject, spell: &Spell) -> bool {
-        let is_still = |(other, it): (&Subject, &Box<Spell>)| {
+        let is_still = |other: &Subject, it: &Spell| {
             matches!(other.symptom, Symptom::Stuck(_))
                 && it.totals.shown.count * 2 >= spell.totals.shown.count
                 && it.before.rate() < 0.5
         };
         subject.symptom.nature() == Nature::Sameness
-            && self.spells.iter().filter(|&it| is_still(it)).count() > 2
+            && self
+                .spells
+                .iter()
+                .filter(|(other, it)| is_still(other, it))
+                .count()
+                > 2
     }
 
     /// The typical magnitude of the numbers that show the symptom, less that of the others, in
