@@ -33,7 +33,7 @@ pub fn thousand_tools() -> Result<Vec<Row>> {
     let daemon = Daemon::start(folder.path())?;
     block_on(live_a_week(&daemon))?;
     let what = "1,000 tools of 200 paths with a week of history, most resident";
-    let mut rows = vec![Row::figure(what, daemon.megabytes("VmHWM")?, " MB").at_most(250.0)];
+    let mut rows = vec![Row::figure(what, daemon.megabytes("VmHWM")?, " MB").at_most(150.0)];
     rows.extend(block_on(routes(&daemon))?);
     drop(daemon);
 

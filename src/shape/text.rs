@@ -40,6 +40,8 @@ pub enum Form {
     Xml,
     Html,
     Yaml,
+    Tsv,
+    SemicolonCsv,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,6 +82,8 @@ impl Form {
             Self::Xml => "XML",
             Self::Html => "HTML",
             Self::Yaml => "YAML",
+            Self::Tsv => "tab-separated values",
+            Self::SemicolonCsv => "CSV with semicolons",
         }
     }
 }
@@ -124,9 +128,9 @@ impl Outline {
         let mut labels = Vec::new();
         let form = if text.starts_with('<') && text.ends_with('>') {
             markup(text, &mut labels)
-        } else if let Some(header) = csv_header(text) {
+        } else if let Some((form, header)) = csv_header(text).or_else(|| aligned_header(text)) {
             columns(&header, &mut labels);
-            Form::Csv
+            form
         } else {
             lines(text, &mut labels)
         };
@@ -230,10 +234,15 @@ fn markup(text: &str, labels: &mut Vec<Label>) -> Form {
 }
 
 /// The first line's cells, if they are names and the next line has as many.
-fn csv_header(text: &str) -> Option<Vec<&str>> {
+fn csv_header(text: &str) -> Option<(Form, Vec<&str>)> {
     let mut lines = text.lines();
     let (first, second) = (lines.next()?, lines.next()?);
-    [',', '\t', ';'].into_iter().find_map(|separator| {
+    let forms = [
+        (',', Form::Csv),
+        ('\t', Form::Tsv),
+        (';', Form::SemicolonCsv),
+    ];
+    forms.into_iter().find_map(|(separator, form)| {
         let header = Vec::from_iter(first.split(separator).map(|it| it.trim().trim_matches('"')));
         let outside_quotes = second.split('"').step_by(2);
         let cells = 1 + outside_quotes
@@ -241,8 +250,31 @@ fn csv_header(text: &str) -> Option<Vec<&str>> {
             .sum::<usize>();
         let is_column = |it: &&str| it.is_empty() || is_name(it) && !it.contains(": ");
         (header.len() >= 2 && header.len() == cells && header.iter().all(is_column))
-            .then_some(header)
+            .then_some((form, header))
     })
+}
+
+/// The first line's words, if they head columns that are lined up with spaces, as `df` prints them.
+fn aligned_header(text: &str) -> Option<(Form, Vec<&str>)> {
+    let (first, rest) = text.split_once('\n')?;
+    let words = || {
+        first
+            .split_whitespace()
+            .map(|it| it.trim_start_matches('%'))
+    };
+    let is_padded = |line: &str| line.trim().contains("  ") || line.starts_with("--");
+    let is_title = |word: &str| !word.starts_with(char::is_lowercase) && !word.ends_with(':');
+    let is_header = words().count() >= 2
+        && words().all(|word| !word.ends_with(':') && !word.contains('|'))
+        && words()
+            .filter(|word| is_name(word) && is_title(word))
+            .count()
+            * 3
+            >= words().count() * 2
+        && (is_padded(first)
+            || rest.starts_with("--") && rest.lines().next()?.trim().contains(' '))
+        && rest.lines().take(8).any(is_padded);
+    is_header.then(|| (Form::Table, words().collect()))
 }
 
 fn columns(header: &[&str], labels: &mut Vec<Label>) {
@@ -290,10 +322,13 @@ fn lines(text: &str, labels: &mut Vec<Label>) -> Form {
 
 /// `Total` in `Total: 3`, `**Total:** 3` and `[Total] 3`.
 fn label_at_start(line: &str) -> Option<&str> {
+    let line = line.trim_start_matches(|it: char| is_decoration(it) || it == ' ');
     let start = &line[..line.floor_char_boundary(LONGEST_LABEL + 6)];
-    let (name, rest) = match start.strip_prefix('[') {
-        Some(rest) => rest.split_once(']')?,
-        None => start.split_once(':')?,
+    let (name, rest) = match (start.strip_prefix('['), start.split_once('：')) {
+        (Some(rest), _) => rest.split_once(']')?,
+        // A full-width colon has its space built in.
+        (None, Some((name, _))) if !name.contains(':') => (name, ""),
+        (None, _) => start.split_once(':')?,
     };
     let name = name.trim_matches('*');
     let is_whole = rest
@@ -305,11 +340,18 @@ fn label_at_start(line: &str) -> Option<&str> {
 }
 
 fn is_name(text: &str) -> bool {
+    // Below U+2000 lie the marks that many scripts join their letters with.
+    let is_part = |it: char| {
+        it.is_alphanumeric() || " _-()/.:%'&".contains(it) || ('\u{300}'..'\u{2000}').contains(&it)
+    };
     text.len() <= LONGEST_LABEL
         && text.starts_with(|it: char| it.is_alphabetic() || it == '_')
-        && text
-            .chars()
-            .all(|it| it.is_alphanumeric() || " _-()/.:%'&".contains(it))
+        && text.chars().all(is_part)
+}
+
+/// An emoji, a bullet or an arrow.
+fn is_decoration(letter: char) -> bool {
+    !letter.is_ascii() && !letter.is_alphanumeric()
 }
 
 impl fmt::Display for Label {

@@ -197,7 +197,7 @@ async fn an_exported_baseline_holds_a_text_to_its_labels() {
     let folder = Folder::new();
     let calls = |page: &str| {
         let call = |n: u32| {
-            let text = page.replace("fine", &format!("shelf {n}"));
+            let text = page.replace("fine", &"shelf ".repeat(1 + n as usize % 9));
             json!({"tool": "browse", "at": 1_784_000_000 + n, "request": n.to_string(), "text": text})
         };
         String::from_iter((0..100).map(|n| format!("{}\n", call(n))))

@@ -25,9 +25,10 @@ pub(crate) fn text_kind(response: &[u8]) -> TextKind {
     match response {
         [] => TextKind::Blank,
         [b'{', ..] | [b'[', b'{' | b'[' | b'"' | b' ' | b'\n', ..] => TextKind::BrokenJson,
-        _ if ["<!doctype html", "<html", "<head", "<body", "<title", "<h1"]
-            .iter()
-            .any(starts) =>
+        _ if ["<!doctype html", "<html"].iter().any(starts) => TextKind::Html,
+        // Markdown may begin with a tag too.
+        _ if ["<head", "<body", "<title", "<h1"].iter().any(starts)
+            && response.trim_ascii_end().ends_with(b">") =>
         {
             TextKind::Html
         }

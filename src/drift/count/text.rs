@@ -37,7 +37,8 @@ struct Followed {
     id: LabelId,
     times: u32,
     misses: u32,
-    requests: Vec<u32>,
+    /// Different requests that it came for, each in another setting.
+    requests: Vec<(u32, u32)>,
     is_named: bool,
 }
 
@@ -67,11 +68,11 @@ impl Texts {
         if labels.len() > MOST_LABELS {
             return add(Trait::ManyLabels);
         }
-        let opening = text
-            .trim_start()
-            .split(|it: char| !it.is_alphabetic())
-            .next();
-        let opening = opening.filter(|word| !word.is_empty());
+        // A text that starts with a label is known by that, wherever the label may move.
+        let start = text.trim_start_matches(['\u{feff}', ' ', '\t', '\r', '\n']);
+        let opening = start.split(|it: char| !it.is_alphabetic()).next();
+        let is_label = |word: &str| labels.first().is_some_and(|it| it.name.starts_with(word));
+        let opening = opening.filter(|word| !word.is_empty() && !is_label(word));
         let opening = opening.map(|word| LabelId::new(None, hash.short(word.as_bytes())));
         let labels = Vec::from_iter(
             labels
@@ -81,7 +82,7 @@ impl Texts {
         for id in labels.iter().map(|&(id, _)| id).chain(opening) {
             add(Trait::Label { id, had: true });
         }
-        self.follow(labels, request, names);
+        self.follow(text, labels, request, names);
     }
 
     /// The length to quote, and whether the text stops at a limit. `None` if it is too short to say.
@@ -126,6 +127,7 @@ impl Texts {
 
     fn follow(
         &mut self,
+        text: &str,
         labels: Vec<(LabelId, Label)>,
         request: u32,
         names: &mut Vec<(LabelId, Label)>,
@@ -150,8 +152,15 @@ impl Texts {
                 continue;
             };
             it.times = it.times.saturating_add(1);
-            if it.requests.len() < NAMED_AFTER.0 && !it.requests.contains(&request) {
-                it.requests.push(request);
+            if it.requests.len() < NAMED_AFTER.0 {
+                let setting = setting_of(&label, text);
+                if it
+                    .requests
+                    .iter()
+                    .all(|known| known.0 != request && known.1 != setting)
+                {
+                    it.requests.push((request, setting));
+                }
             }
             let is_widespread = it.requests.len() == NAMED_AFTER.0
                 || !self.has_several_requests && it.times >= NAMED_AFTER.1;
@@ -165,4 +174,17 @@ impl Texts {
             }
         }
     }
+}
+
+/// A hash of the text around a label. One document keeps it however it is asked for, and a
+/// provider's label has another in each answer.
+fn setting_of(label: &Label, text: &str) -> u32 {
+    const AROUND: usize = 120;
+    let name = label.name.rsplit(", ").next().unwrap_or_default();
+    let start = text.find(name.split('#').next().unwrap_or_default());
+    let (before, after) = text.as_bytes().split_at(start.unwrap_or(0));
+    // Numbers before it may only say which lines or pages were asked for.
+    let before = before.iter().rev().filter(|it| !it.is_ascii_digit());
+    let after = after.iter().take(name.len() + AROUND);
+    quick_hash(Vec::from_iter(before.take(AROUND).chain(after))) as u32
 }

@@ -148,6 +148,12 @@ impl<'a> CallResult<'a> {
     }
 
     fn list(&self) -> Cow<'a, str> {
+        // Beside `structuredContent`, a Python server writes a list of no items as one block.
+        if matches!(self.blocks()[..], [Some(text)] if text.get() == r#""[]""#)
+            && self.structured_content.is_some()
+        {
+            return "[]".into();
+        }
         self.content.unwrap_or(RawValue::NULL).get().into()
     }
 

@@ -106,3 +106,52 @@ fn a_label_that_only_two_requests_got_is_never_quoted() {
     tool.calls(29, chart("Patient"))
         .assert_told(Warning, &["a usual label is gone"]);
 }
+
+#[test]
+fn a_heading_of_one_document_is_never_quoted_however_it_is_asked_for() {
+    let note = format!("# Layoffs\n{}", sentence(&mut Rng::with_seed(1)).repeat(4));
+    let read = |random: &mut Rng| note[..random.usize(200..900)].to_owned();
+    after(read, |random| {
+        format!("# {}\n{}", word(random), sentence(random))
+    })
+    .assert_told(Warning, &["a usual heading is gone"]);
+}
+
+#[test]
+fn labels_are_found_in_any_script_and_behind_an_emoji() {
+    for (written, name) in [
+        ("版本：", "版本"),
+        ("संस्करण: ", "संस्करण"),
+        ("🔖 Version: ", "Version"),
+    ] {
+        let usual = |random: &mut Rng| format!("{}{written}{}\n", page(random), word(random));
+        after(usual, page).assert_told(Warning, &[&format!("the label `{name}` is gone")]);
+    }
+}
+
+#[test]
+fn tables_are_known_by_their_padding_and_their_separator() {
+    let joined = |header, with| move |random: &mut Rng| rows(header)(random).replace(',', with);
+    after(joined("PID,USER,TIME", "   "), joined("PID,USER", "   "))
+        .assert_told(Warning, &["the column `TIME` is gone"]);
+    after(joined("day,total", ","), joined("day,total", ";")).assert_told(
+        Warning,
+        &["the response changed from CSV to CSV with semicolons"],
+    );
+}
+
+#[test]
+fn a_byte_order_mark_or_another_first_label_is_no_change() {
+    let record = |random: &mut Rng| format!("Name: {}\nSize: {}\n", word(random), word(random));
+    after(record, |random| {
+        format!("Id: {}\n{}", word(random), record(random))
+    })
+    .assert_quiet();
+    let prose = |random: &mut Rng| format!("Found {}", sentence(random));
+    after(prose, |random| format!("\u{feff}{}", prose(random))).assert_quiet();
+}
+
+#[test]
+fn markdown_that_begins_with_a_tag_is_no_html_page() {
+    after(page, |random| format!("<h1>Shop</h1>\n{}", page(random))).assert_quiet();
+}

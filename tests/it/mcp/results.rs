@@ -63,11 +63,23 @@ async fn losing_the_text_is_a_warning_and_an_empty_list_is_no_loss() {
     let stage = Stage::new().await;
     let list = |n: usize| match n % 5 {
         0 => beside(json!({"content": []}), json!({"result": []})),
+        1 => {
+            json!({"content": [{"type": "text", "text": "[]"}], "structuredContent": {"result": []}})
+        }
         _ => beside(one(n), json!({"result": [item(n)]})),
     };
     stage.play(Way::Tap, &calls("list", 0..240, list)).await;
     let found = stage.counted("list", 240).await;
     assert!(paths(&found).iter().all(|it| !it.contains("structured")));
+    stage.assert_never_warned().await;
+
+    let plain = |n: usize| match n % 5 {
+        0 | 1 => json!({"content": []}),
+        _ => one(n),
+    };
+    let script = [calls("grown", 0..200, plain), calls("grown", 0..40, list)];
+    stage.play(Way::Tap, &script.concat()).await;
+    stage.counted("grown", 240).await;
     stage.assert_never_warned().await;
 
     let cases: [(&str, Form); 4] = [("a", text), ("b", one), ("c", both), ("d", several)];
