@@ -7,6 +7,7 @@ mod connecting;
 mod crashes;
 mod fleet;
 mod ingest;
+mod judging;
 mod limits;
 mod migration;
 mod privacy;

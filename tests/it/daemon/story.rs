@@ -121,34 +121,6 @@ async fn a_failed_probe_warns_first_and_the_incident_ends_by_itself() {
 }
 
 #[tokio::test]
-async fn the_daemon_and_replay_agree() {
-    let mut recording = [history(TOOL), calls(9, wrapped), calls(9, record)].concat();
-    for call in &mut recording[HISTORY as usize..] {
-        call["at"] = json!(clock::now());
-    }
-    let folder = Folder::new();
-    let daemon = folder.serve(&[]).await;
-    for batch in recording.chunks(7) {
-        daemon.send(batch.to_vec()).await;
-    }
-    let live = daemon.incident("warning").await;
-    let replayed = folder
-        .run_with_input(&["replay", "-", "--json"], lines(&recording))
-        .await;
-    let replayed: Value =
-        serde_json::from_str(replayed.exits(1).stdout.lines().last().unwrap()).unwrap();
-    for key in [
-        "title",
-        "first_seen",
-        "diff",
-        "baseline_share",
-        "changed_calls",
-    ] {
-        assert_eq!(live[key], replayed[key], "{key}");
-    }
-}
-
-#[tokio::test]
 async fn the_demo_tells_the_story_and_leaves_nothing_behind() {
     let folder = Folder::new();
     let story = folder

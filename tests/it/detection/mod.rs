@@ -1,16 +1,24 @@
 //! The engine, on invented traffic and in simulated time.
 
+mod agreement;
+mod budget;
 mod callers;
 mod clocks;
+mod conventions;
 mod decisions;
+mod explain;
 mod incidents;
 mod ingest;
 mod properties;
+mod requests;
 mod shapes;
+mod steady;
 mod structure;
 mod text;
+mod traffic;
 mod values;
 mod volume;
+mod weeks;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use shapewatch::incident::{Replay, ToolDetail};
-use shapewatch::ingest::calls::Reader;
+use shapewatch::incident::ToolDetail;
 use shapewatch::shape::{Path, Shape, Step, Type, Walker, is_data_key};
 
 use super::*;
@@ -181,38 +180,6 @@ fn any_split_into_batches_and_daemons_gives_the_same_counts() {
             )
         };
         assert_eq!(counts(1, 0.0), counts(4, 0.2), "seed {seed}");
-    }
-}
-
-#[test]
-fn the_daemon_and_replay_agree() {
-    for seed in 0..rounds(6) as u64 {
-        let mut tool = Tool::new();
-        tool.random.seed(seed);
-        let mut recording = String::new();
-        let lost = ["price", "sku", "tags"][seed as usize % 3];
-        for (calls, share) in [(150, 0.0), (60, 0.3 + 0.7 * tool.random.f64())] {
-            for _ in 0..calls {
-                let call = json!({"tool": "t", "at": tool.now + tool.gap, "body": mixed(share, without(lost))(&mut tool.random)});
-                recording += &format!("{call}\n");
-                tool.calls(1, |_| call.clone());
-            }
-        }
-        let (mut replay, mut counter) = Replay::new(tool.engine.settings().clone());
-        Reader::default().read(recording.as_bytes(), true, &mut counter, START, |counter| {
-            replay.follow(counter)
-        });
-        replay.finish(&mut counter);
-        let last = Event {
-            event: EventKind::Updated,
-            sequence: 2,
-            ..tool.open().unwrap()
-        };
-        assert_eq!(
-            replay.take_events(),
-            [tool.events[0].clone(), last],
-            "seed {seed}"
-        );
     }
 }
 
