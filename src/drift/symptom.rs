@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::thresholds::{NORMAL, PASSING_LABEL, STRAY};
+use super::thresholds::{EXCEPTIONS, NORMAL, PASSING_LABEL, STRAY};
 use super::traits::{Answer, Format, LabelId, NumberStyle, Order, Structure, TextKind, Trait};
 use crate::shape::Type;
 use crate::shape::text::Form;
@@ -187,13 +187,10 @@ impl Symptom {
         match self {
             Self::Format(Format::Empty) => NORMAL,
             Self::MissingLabel(_) => PASSING_LABEL,
+            Self::Format(_) | Self::Respelled | Self::Larger(_) | Self::Smaller(_) => EXCEPTIONS,
             Self::Appeared
-            | Self::Format(_)
-            | Self::Respelled
             | Self::Filled
             | Self::NewWord(_)
-            | Self::Larger(_)
-            | Self::Smaller(_)
             | Self::Number(..)
             | Self::Collapsed
             | Self::OutOfOrder(_)

@@ -70,6 +70,8 @@ pub(crate) const STATE: (f64, f64) = (0.5, 0.5);
 pub(crate) const DISPLACING: u64 = 30;
 /// Repeats of one response count in full once callers would send so many less often than this.
 pub(crate) const UNLIKELY_REPEATS: f64 = 1e-3;
+/// They must also be twice the longest run so far, up to this many, since bursts have long tails.
+pub(crate) const LONGEST_BURST: u32 = 100;
 /// One request is judged by itself only for a symptom that requests gained fewer times than this.
 pub(crate) const MOST_FLIPS: u8 = 3;
 /// A named entry of a map counts as a field after this long.
@@ -85,6 +87,9 @@ pub(crate) const FREE_FORM: (usize, f64) = (4, 0.8);
 pub(crate) const LEAST_FOR_VALUES: u64 = 40;
 /// A path has a convention if this share of its values follow it.
 pub(crate) const CONSISTENT: f64 = 0.99;
+/// Another format, spelling or scale can still be news with this share in the baseline: callers
+/// that shrug off the odd exception do not cope with all values being so.
+pub(crate) const EXCEPTIONS: f64 = 0.1;
 /// The most words that make a vocabulary.
 pub(crate) const VOCABULARY: usize = 16;
 /// A narrow range of numbers spans at most this many half powers of ten.

@@ -202,6 +202,8 @@ pub(crate) enum NumberStyle {
     Past53Bits,
     /// Every number at the path was zero.
     Zero,
+    /// Every number at the path was 1.
+    One,
 }
 
 /// What a response that is not JSON looks like.
@@ -278,6 +280,7 @@ impl NumberStyle {
             Self::Past31Bits => ["numbers below 2^31", "numbers past 2^31"],
             Self::Past53Bits => ["numbers below 2^53", "numbers past 2^53"],
             Self::Zero => ["other numbers", "zero"],
+            Self::One => ["other numbers", "one"],
         };
         if has_it { with } else { without }
     }

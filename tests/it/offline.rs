@@ -89,6 +89,17 @@ async fn diff_exits_1_only_for_what_breaks_callers() {
 }
 
 #[tokio::test]
+async fn diff_calls_a_response_an_error_only_for_a_whole_word() {
+    let folder = Folder::new();
+    folder.write("old", OLD);
+    for (key, is_error) in [("default_variant", false), ("faultString", true)] {
+        folder.write("new", json!({key: "x"}).to_string());
+        let told = folder.run(&["diff", "old", "new"]).await.exits(1).stdout;
+        assert_eq!(told.contains("an error"), is_error, "{told}");
+    }
+}
+
+#[tokio::test]
 async fn replay_prints_events_and_ends_on_the_latest_figures() {
     let (folder, calls) = (Folder::new(), recording(&[(5000, OLD), (30, NEW)]));
     let output = folder

@@ -7,9 +7,9 @@ use crate::drift::traits::{Format, NumberStyle, TextKind, Zone};
 const LONGEST_WORD: usize = 32;
 
 /// Lengths above 32 at which providers cut a list.
-const ROUND_LENGTHS: [u16; 21] = [
-    40, 48, 50, 60, 64, 75, 80, 100, 120, 128, 150, 200, 250, 256, 300, 500, 512, 1000, 1024, 2000,
-    5000,
+const ROUND_LENGTHS: [u16; 25] = [
+    40, 48, 50, 60, 64, 75, 80, 100, 120, 128, 150, 200, 250, 256, 300, 384, 500, 512, 768, 1000,
+    1024, 1536, 2000, 3072, 5000,
 ];
 
 pub(crate) fn text_kind(response: &[u8]) -> TextKind {

@@ -134,7 +134,12 @@ impl Sampler {
                 if count == 0 {
                     add(Trait::Number(NumberStyle::Zero.bit()));
                 } else {
-                    add(Trait::Number(styles));
+                    let is_one = styles == 0 && sum == 0.0 && !found.is_mixed;
+                    add(Trait::Number(if is_one {
+                        NumberStyle::One.bit()
+                    } else {
+                        styles
+                    }));
                     let size = sum / f32::from(count);
                     add(Trait::Magnitude((2.0 * size).floor() as i8));
                     if self.paths[found.node as usize].has_leapt_oddly(size) {

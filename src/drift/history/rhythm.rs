@@ -84,16 +84,27 @@ impl Rhythm {
             .sum()
     }
 
-    /// Goes by the same hour of earlier weeks, or in the first week by that of earlier days.
+    /// The hours in which work starts and stops do not count, since it does so at any minute.
     fn is_usually_called(&self, hour: i64) -> bool {
+        let is_edge = || {
+            [hour - 1, hour + 1]
+                .into_iter()
+                .any(|next| self.usually_has_calls(next) == Some(false))
+        };
+        self.usually_has_calls(hour)
+            .unwrap_or_else(|| self.had_calls(hour))
+            && !is_edge()
+    }
+
+    /// Goes by the same hour of earlier weeks, or in the first week by that of earlier days.
+    fn usually_has_calls(&self, hour: i64) -> Option<bool> {
         let mostly = |step: i64, times: i64| {
             let earlier = (1..=times).map(|back| hour - back * step);
             let known = earlier.filter(|&hour| hour >= self.first_hour);
             let votes = known.map(|hour| if self.had_calls(hour) { 1 } else { -1 });
             votes.reduce(|sum, vote| sum + vote).map(|sum| sum > 0)
         };
-        let usual = mostly(HOURS_A_WEEK, WEEKS_KEPT).or_else(|| mostly(24, 6));
-        usual.unwrap_or_else(|| self.had_calls(hour))
+        mostly(HOURS_A_WEEK, WEEKS_KEPT).or_else(|| mostly(24, 6))
     }
 
     fn had_calls(&self, hour: i64) -> bool {

@@ -10,7 +10,8 @@ use crate::drift::count::is_tag;
 use crate::drift::symptom::{Nature, Symptom};
 use crate::drift::thresholds::{
     DISPLACING, ENTRY_IS_A_FIELD, FREE_FORM, FROZEN_FOR, LEAST_BASELINE, LEAST_ENTRIES,
-    LEAST_FOR_VALUES, MANY_RECORDS, NARROW_RANGE, SEVERAL_REQUESTS, STATE, STRAY, UNIT_FACTORS,
+    LEAST_FOR_VALUES, MANY_RECORDS, NARROW_RANGE, NORMAL, SEVERAL_REQUESTS, STATE, STRAY,
+    UNIT_FACTORS,
 };
 use crate::drift::traits::{Format, NumberStyle, Trait};
 use crate::drift::{ChangeKind, Ratio};
@@ -158,6 +159,8 @@ impl Judge<'_> {
             };
             has(true) && !has(false)
         };
+        // Only what the path never had is by itself a new convention.
+        let is_unheard_of = spell.before.rate() <= STRAY;
         match symptom {
             // People spell freely, and programs do not.
             Symptom::Respelled
@@ -171,9 +174,14 @@ impl Judge<'_> {
             Symptom::Format(Format::Empty) if requesters.has_flipped && list.is_none() => {
                 Reason::SameRequest
             }
-            Symptom::Format(new) if new.is_structured() => Reason::Convention,
-            Symptom::Larger(_) | Symptom::Smaller(_) if self.is_change_of_unit(subject) => {
+            Symptom::Format(new) if is_unheard_of && new.is_structured() => Reason::Convention,
+            Symptom::Larger(_) | Symptom::Smaller(_)
+                if is_unheard_of && self.is_change_of_unit(subject) =>
+            {
                 Reason::Convention
+            }
+            Symptom::Larger(_) | Symptom::Smaller(_) if self.moves_by_itself(node) => {
+                Reason::ValuesMove
             }
             Symptom::Older(limit)
                 if response.shows(&self.history.tree, node, Symptom::Older(limit + 1))
@@ -234,6 +242,14 @@ impl Judge<'_> {
             _ if response.request == 0 => Reason::NoRequests,
             _ => self.cause_among_new_requests(spell),
         }
+    }
+
+    /// Whether a number has any size by its nature. One that all requests share, such as the day of
+    /// the month, is one witness however many show it. One that crosses zero passes every size.
+    fn moves_by_itself(&self, node: NodeId) -> bool {
+        let negative = Subject::new(node, Symptom::Number(NumberStyle::Negative, true));
+        self.history.measure(node, Symptom::Stuck(0)).rate() > NORMAL
+            || self.spells.contains_key(&negative)
     }
 
     /// When many fields stand still together, callers are asking about one thing.

@@ -1,5 +1,6 @@
 //! The call being read, with all that is known of it.
 
+use super::suspicion::word_of;
 use crate::drift::history::{History, Request, structure_at};
 use crate::drift::symptom::Symptom;
 use crate::drift::traits::{Structure, Trait};
@@ -51,11 +52,19 @@ impl Response<'_> {
         here.map_while(move |&(other, class)| (other == node).then_some(class))
     }
 
+    pub(crate) fn word_at(&self, node: NodeId) -> Option<u16> {
+        self.traits_at(node).find_map(word_of)
+    }
+
     /// `None` if it had no chance to.
     #[inline]
     pub(crate) fn shows(&self, tree: &Paths, node: NodeId, symptom: Symptom) -> Option<bool> {
         match symptom {
             Symptom::Shape(wanted) => self.fingerprint.map(|found| found == wanted),
+            // Another value that repeats is the end of this one's run.
+            Symptom::Stuck(word @ 1..) => self
+                .shows(tree, node, Symptom::Stuck(0))
+                .map(|is_repeat| is_repeat && self.word_at(node) == Some(word)),
             _ if symptom.needs_sample() => self
                 .traits_at(node)
                 .filter_map(|class| symptom.shown_by(class))

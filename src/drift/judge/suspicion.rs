@@ -10,7 +10,7 @@ use super::verdict::Judge;
 use crate::drift::Ratio;
 use crate::drift::count::{is_exact_length, is_tag};
 use crate::drift::symptom::Symptom;
-use crate::drift::thresholds::{CONSISTENT, FRESH, LEAST_BASELINE, STRAY, VOCABULARY};
+use crate::drift::thresholds::{CONSISTENT, EXCEPTIONS, FRESH, LEAST_BASELINE, STRAY, VOCABULARY};
 use crate::drift::traits::{Answer, Format, NumberStyle, Order, Structure, Trait, age_limit};
 use crate::shape::text::Form;
 use crate::shape::{Link, NodeId, Type};
@@ -54,8 +54,7 @@ impl Judge<'_> {
             // A tag that stops varying is a shift in the mix of records.
             Trait::Repeated(_) | Trait::Uniform(_) if is_tag(&self.history.tree, node) => {}
             Trait::Repeated(true) => {
-                let word = response.traits_at(node).find_map(word_of);
-                found.push(Symptom::Stuck(word.unwrap_or(0)));
+                found.push(Symptom::Stuck(response.word_at(node).unwrap_or(0)))
             }
             class => found.extend(self.of_value(node, class)),
         }
@@ -121,7 +120,7 @@ impl Judge<'_> {
                     (Some(Format::LowerCase), Format::UpperCase)
                         | (Some(Format::UpperCase), Format::LowerCase)
                 );
-                let is_news = self.convention(node, is_structured) == Some(true)
+                let is_news = self.commonest(node, 1.0 - EXCEPTIONS, is_structured) == Some(true)
                     || is_other_case && self.vocabulary(node).is_none();
                 is_news.then_some(Symptom::Format(new))
             }
@@ -210,7 +209,12 @@ impl Judge<'_> {
             )
         });
         let words = self.history.baseline(node).filter_map(|(class, count)| {
-            Some((word_of(class)?, count as f64 / samples.max(1) as f64))
+            // Where 1 stands for true, it repeats by chance as a word does.
+            let one = (class == Trait::Number(NumberStyle::One.bit())).then_some(0);
+            Some((
+                word_of(class).or(one)?,
+                count as f64 / samples.max(1) as f64,
+            ))
         });
         let (own, by_chance) = words.fold((0.0, 0.0), |(own, sum), (other, share)| {
             (
@@ -232,6 +236,16 @@ impl Judge<'_> {
         node: NodeId,
         class_of: impl Fn(Trait) -> Option<T>,
     ) -> Option<T> {
+        self.commonest(node, CONSISTENT, class_of)
+    }
+
+    /// The commonest class, if it has this `share` or more.
+    fn commonest<T: Copy + PartialEq>(
+        &self,
+        node: NodeId,
+        share: f64,
+        class_of: impl Fn(Trait) -> Option<T>,
+    ) -> Option<T> {
         let counted = || {
             self.history
                 .baseline(node)
@@ -244,7 +258,7 @@ impl Judge<'_> {
                 .map(|it| it.1)
                 .sum::<u64>()
         };
-        (sum(true) as f64 >= CONSISTENT * sum(false) as f64).then_some(usual)
+        (sum(true) as f64 >= share * sum(false) as f64).then_some(usual)
     }
 
     pub(super) fn usual_format(&self, node: NodeId) -> Option<Format> {
@@ -315,7 +329,7 @@ pub(crate) fn magnitude_of(class: Trait) -> Option<i8> {
     }
 }
 
-fn word_of(class: Trait) -> Option<u16> {
+pub(super) fn word_of(class: Trait) -> Option<u16> {
     match class {
         Trait::Word { meaning, .. } => Some(meaning),
         Trait::Number(bits) if bits == NumberStyle::Zero.bit() => Some(ZERO),

@@ -103,6 +103,11 @@ impl Monitor {
                 .filter(|it| told.insert((node, it.family())));
             rows.extend(symptoms.filter_map(|it| self.explain_watched(Subject::new(node, it))));
         }
+        // A path can be stuck on each of its words, and the rows for those read alike.
+        let mut named = BTreeSet::new();
+        rows.retain(|row| {
+            named.insert((row.path.clone(), row.symptom.clone())) || row.first_seen.is_some()
+        });
         rows.sort_by(|a, b| {
             (b.verdict, b.since.is_some(), &a.path).cmp(&(a.verdict, a.since.is_some(), &b.path))
         });
@@ -310,6 +315,9 @@ impl Monitor {
             Some(count) => _ = write!(words, " It would take {count} in a row"),
             None => *words += " It would take a longer baseline",
         }
+        if subject.symptom == Symptom::Stuck(0) {
+            *words += " (fewer of a rare word, or of a rare zero)";
+        }
         if share < 1.0 {
             _ = write!(
                 words,
@@ -320,7 +328,7 @@ impl Monitor {
         if matches!(subject.symptom.nature(), Nature::Values | Nature::Sameness) {
             _ = write!(
                 words,
-                ", and to page {SEVERAL_REQUESTS} different requests or a known change of convention"
+                ". It pages if {SEVERAL_REQUESTS} different requests show it, or if it is a known change of convention"
             );
         }
         words.push('.');

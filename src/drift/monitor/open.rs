@@ -9,7 +9,7 @@ use super::{Known, Monitor, Named, Turn};
 use crate::drift::history::{Aside, Transfer, Which};
 use crate::drift::judge::{Level, Reason, Response, Spell, Start, Subject};
 use crate::drift::symptom::{Nature, Symptom};
-use crate::drift::thresholds::{ADOPT_AFTER, STRAY};
+use crate::drift::thresholds::{ADOPT_AFTER, EXCEPTIONS, NORMAL, STRAY};
 use crate::drift::traits::Trait;
 use crate::drift::{Change, ChangeKind, Ratio};
 use crate::shape::time::Timestamp;
@@ -78,7 +78,7 @@ impl Index {
     pub(crate) fn has_changed_values(&self, node: NodeId, class: Trait, shown: &[Subject]) -> bool {
         let here = shown[shown.partition_point(|it| it.node < node)..].iter();
         here.take_while(|it| it.node == node).any(|it| {
-            it.symptom.nature() == Nature::Values
+            (it.symptom.nature() == Nature::Values || matches!(it.symptom, Symptom::Stuck(_)))
                 && !it.symptom.is_label()
                 && it.symptom.shown_by(class).is_none()
                 && self.grave.contains(it)
@@ -180,19 +180,38 @@ impl Monitor {
         }
         let spells = &self.known.spells;
         let mut story = self.judge().story(subject, &spells[&subject], response);
+        // What an open change accounts for has no spell of its own, and could not be joined again.
+        let mut open = self.open.mains.iter().zip(&self.findings.open);
+        if let Some((_, open)) =
+            open.find(|(main, it)| **main == subject && !it.includes.is_empty())
+        {
+            let included = open.includes.iter().filter_map(|it| self.subject_of(it));
+            story
+                .includes
+                .extend(included.map(|it| (it.node, it.symptom)));
+            story.change = open.change.clone();
+        }
         story.change = self.return_of_retired(subject).unwrap_or(story.change);
         story.change.breaking = is_warning;
         // Whatever else the same responses show at this path is the same change.
         let at_node = spells.range(Subject::new(subject.node, Symptom::Missing)..);
         let at_node = at_node.take_while(|(other, _)| other.node == subject.node);
         let count = spells[&subject].evidence().since.count;
+        // A new word excuses a constant that became another, but not the end of all variety.
+        let repeats = self.known.history.measure(subject.node, Symptom::Stuck(0));
+        let is_graver = |other: Symptom| {
+            other <= subject.symptom
+                || subject.symptom.nature() == Nature::Addition
+                    && other.nature() == Nature::Sameness
+                    && repeats.rate() <= NORMAL
+        };
         let same = at_node.filter(|&(&other, it)| {
             other != subject
                 && other.request == 0
                 && it.is_showing
                 && it.evidence().since.count <= 2 * count
                 && other.symptom.nature() != Nature::Traffic
-                && (is_warning || other.symptom > subject.symptom)
+                && (is_warning || !is_graver(other.symptom))
         });
         story
             .includes
@@ -349,7 +368,8 @@ impl Monitor {
                 .iter()
                 .filter_map(|it| self.subject_of(it))
                 .chain([main]);
-            let has_new_normal = |it: &Subject| it.symptom.most_usual() > STRAY;
+            let has_new_normal =
+                |it: &Subject| ![STRAY, EXCEPTIONS].contains(&it.symptom.most_usual());
             transfers.extend(all.filter(has_new_normal).map(|it| Transfer {
                 node: it.node,
                 symptom: it.symptom,

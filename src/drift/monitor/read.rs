@@ -8,7 +8,7 @@ use super::{Closed, Known, Monitor};
 use crate::drift::delta::{Batch, Call, Detail, Part};
 use crate::drift::history::{History, Request};
 use crate::drift::judge::Response;
-use crate::drift::thresholds::{LATE, UNLIKELY_REPEATS};
+use crate::drift::thresholds::{LATE, LONGEST_BURST, UNLIKELY_REPEATS};
 use crate::drift::traits::{Answer, LabelId, Structure, Trait};
 use crate::shape::time::Timestamp;
 use crate::shape::{NodeId, ROOT};
@@ -41,6 +41,8 @@ pub(crate) struct Previous {
     request: u32,
     /// How many responses in a row were echoes of the one before.
     echoes: u32,
+    /// The most that there were in a run that has ended.
+    most_echoes: u32,
     /// Whether the last sample showed an open change.
     pub was_changed: bool,
 }
@@ -382,6 +384,7 @@ impl Previous {
         self.echoes = if answer == Answer::Echo {
             self.echoes.saturating_add(1)
         } else {
+            self.most_echoes = self.most_echoes.max(self.echoes);
             0
         };
         answer
@@ -395,6 +398,7 @@ impl Previous {
             return 1;
         }
         let too_many = (UNLIKELY_REPEATS.ln() / echo_rate.ln()).ceil().max(1.0) as u32;
+        let too_many = too_many.max(2 * self.most_echoes.min(LONGEST_BURST / 2));
         match self.echoes.cmp(&too_many) {
             std::cmp::Ordering::Less => 0,
             std::cmp::Ordering::Equal => too_many.into(),

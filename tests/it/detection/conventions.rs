@@ -47,6 +47,19 @@ fn so_does_one_in_a_list_of_records() {
 }
 
 #[test]
+fn so_does_a_new_word_that_replaces_all_others_unless_there_was_only_one() {
+    let among = |words: &'static [&'static str]| {
+        parcel_with("state", move |it| *it.random.choice(words).unwrap())
+    };
+    Traffic::used_to(Callers::Among(150), among(&["held", "sent", "lost"]))
+        .run(4 * HOUR, among(&["unknown"]))
+        .assert_paged(&["stuck $.state"]);
+    Traffic::used_to(Callers::Among(150), among(&["beta"]))
+        .run(2 * DAY, among(&["stable"]))
+        .assert_quiet();
+}
+
+#[test]
 fn a_few_strays_in_the_baseline_do_not_hide_a_new_format_spelling_or_unit() {
     type Write = fn(u32) -> Value;
     let cases: [(Write, Write, &str); 3] = [
@@ -58,7 +71,7 @@ fn a_few_strays_in_the_baseline_do_not_hide_a_new_format_spelling_or_unit() {
         (
             |day| ["held", "sent"][day as usize % 2].into(),
             |day| ["HELD", "SENT"][day as usize % 2].into(),
-            "reformatted $.it",
+            "respelled $.it",
         ),
         (
             |day| (1_600_000_000 + day).into(),

@@ -70,7 +70,10 @@ async fn a_recording_is_explained_without_a_daemon() {
         assert_eq!(row["verdict"], "quiet");
         assert!(row["reason"].as_str().unwrap().ends_with('.'), "{row}");
     }
-    for (args, problem) in [(&["u"][..], "no calls of u"), (&["t", "$.no"], "nothing at")] {
+    for (args, problem) in [
+        (&["u"][..], "no calls of u"),
+        (&["t", "$.no"], "nothing at"),
+    ] {
         let said = explain(args).await.exits(2).stderr;
         assert!(said.contains(problem), "{said}");
     }
@@ -91,8 +94,9 @@ async fn the_command_the_api_and_the_pages_give_one_reason() {
         assert_eq!(folder.run(&args).await.exits(1).json()[0], rows[0]);
     }
     let id = incident["id"].as_str().unwrap();
-    for page in ["/tools/t".into(), format!("/incidents/{id}")] {
+    for page in ["/tools?name=t".into(), format!("/incidents/{id}")] {
         let html = daemon.text(&page).await;
-        assert!(html.contains(rows[0]["reason"].as_str().unwrap()), "{html}");
+        let text = html.replace("<code>", "`").replace("</code>", "`");
+        assert!(text.contains(rows[0]["reason"].as_str().unwrap()), "{html}");
     }
 }

@@ -4,8 +4,8 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 
-const CALLS_A_WEEK: u64 = 350;
-const SECONDS_A_WEEK: u64 = 7 * 86_400;
+const CALLS_A_DAY: u64 = 50;
+const SECONDS_A_DAY: u64 = 86_400;
 const FIELDS_IN_A_GROUP: usize = 40;
 
 #[derive(Clone, Copy, Debug)]
@@ -62,9 +62,9 @@ impl SteadyTool {
         format!("{{{}}}", groups.join(","))
     }
 
-    /// The next week's calls, as JSON lines.
-    pub fn week(&mut self) -> String {
-        let (end, mut lines) = (self.seconds + SECONDS_A_WEEK, String::new());
+    /// The next day's calls, as JSON lines.
+    pub fn day(&mut self) -> String {
+        let (end, mut lines) = (self.seconds + SECONDS_A_DAY, String::new());
         while self.seconds < end {
             let (repeats, has_request) = match self.pace {
                 Pace::Independent => (1, true),
@@ -77,7 +77,7 @@ impl SteadyTool {
             for at in self.seconds..self.seconds + repeats {
                 _ = writeln!(lines, r#"{{"tool":"t","at":{at},{request}"body":{body}}}"#);
             }
-            self.seconds += repeats * self.random.u64(1..2 * SECONDS_A_WEEK / CALLS_A_WEEK);
+            self.seconds += repeats * self.random.u64(1..2 * SECONDS_A_DAY / CALLS_A_DAY);
         }
         lines
     }

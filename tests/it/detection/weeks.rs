@@ -17,9 +17,7 @@ fn a_rollout_pages_as_one_move_although_its_trials_had_become_a_habit() {
         }
         assert_eq!(traffic.tool.events.last().unwrap().severity, Severity::Info);
         traffic.tool.gap = 20 * SECOND;
-        traffic
-            .run(HOUR, wrapped_parcel)
-            .assert_paged(&["moved $"]);
+        traffic.run(HOUR, wrapped_parcel).assert_paged(&["moved $"]);
     }
 }
 
@@ -48,7 +46,7 @@ fn a_field_that_came_during_an_incident_is_missed_when_it_goes() {
             .run(DAY, feeless(1.0))
             .run(3 * DAY, with_depot)
             .assert_paged(&["removed $.fee"])
-            .run(HOUR, feeless(1.0))
+            .run(6 * HOUR, feeless(1.0))
             .assert_paged(&["removed $.depot", "removed $.fee"]);
     }
 }
