@@ -69,6 +69,11 @@ impl Tally {
                 );
             }
         }
+        // Only a fault can be passed over in silence, so with none that share measures nothing.
+        let [_, (_, faulted), _, silent, ..] = &mut tally.0;
+        if *faulted == 0 {
+            *silent = (0, 0);
+        }
         tally
     }
 

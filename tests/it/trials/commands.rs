@@ -238,3 +238,11 @@ async fn a_command_stands_in_for_a_model() {
             .contains("cannot run ./absent")
     );
 }
+
+#[tokio::test]
+async fn a_run_that_met_no_fault_has_not_measured_silent_failure() {
+    let line = "run --tasks code-sum --max-silent-failure 0.1 --json -- false";
+    let run = trial(&Folder::new(), line).await.exits(1);
+    assert_eq!(run.json()["intervals"]["silent_failure"]["of"], 0);
+    assert!(run.stderr.contains("no case measured silent_failure"));
+}

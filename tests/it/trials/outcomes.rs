@@ -115,9 +115,9 @@ async fn a_metric_that_no_case_measured_is_shown_as_none() {
     trial(&folder, &line).await.exits(0);
     let listed = trial(&folder, "history").await.stdout;
     let cells: Vec<_> = listed.lines().nth(1).unwrap().split_whitespace().collect();
-    assert_eq!(cells[6..], ["amber", "-", "0%", "100%"]);
+    assert_eq!(cells[6..], ["amber", "-", "-", "100%"]);
     let page = folder.serve(&[]).await.text("/trials").await;
-    assert_eq!(page.matches(">0%<").count(), 1, "{page}");
+    assert!(!page.contains(">0%<"), "{page}");
 }
 
 #[tokio::test]
