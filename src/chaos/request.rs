@@ -33,7 +33,8 @@ impl Request {
             Kind::Llm(llm) => (
                 Target::LlmChat,
                 Wire::Llm(llm.clone()),
-                Sha256::digest(body).into(),
+                // Gemini names the model in the URL, and not in the body.
+                digest([&llm.model], body),
             ),
             Kind::Rest | Kind::GraphQl => {
                 let url = head.uri.path_and_query().map_or("", |it| it.as_str());

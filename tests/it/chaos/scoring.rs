@@ -169,3 +169,14 @@ async fn a_signal_ends_with_a_report_and_a_row_of_history() {
         .await
         .exits(2);
 }
+
+#[tokio::test]
+async fn asking_another_gemini_model_is_no_retry() {
+    let served = failing(500, 2, 1).await;
+    let body = json!({"contents": [{"parts": [{"text": "hi"}]}]});
+    for model in ["first", "fallback"] {
+        let route = format!("/v1beta/models/{model}:generateContent");
+        served.post(&route, &body).await;
+    }
+    has(&served.get("scorecard").await, verdict(50, "DEGRADED"));
+}
