@@ -17,7 +17,7 @@ use crate::shape::{Path, Step, Type, is_data_key, json_inside};
 )]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Dependence {
-    /// The budget ran out first, or no rerun received the field.
+    /// The budget ran out first, or no rerun could show what the field does.
     Untested,
     Unaffected,
     FailedLoudly,
@@ -27,7 +27,7 @@ pub(crate) enum Dependence {
 
 impl Dependence {
     /// Its place in a list, where what is unknown comes before what is known to be safe.
-    fn rank(self) -> u8 {
+    pub(super) fn rank(self) -> u8 {
         match self {
             Self::SilentlyWrong => 0,
             Self::Untested => 1,

@@ -27,6 +27,7 @@ pub(crate) use fields::{Dependence, FieldMap, Finding};
 
 /// A rerun may take this long, or ten times as long as the clean run.
 const LEAST_PATIENCE: Duration = Duration::from_secs(30);
+const OUT_OF_BUDGET: &str = "the budget ran out";
 
 pub(crate) struct Sweep {
     pub setup: Arc<Setup>,
@@ -196,6 +197,9 @@ impl Prepared {
             findings.extend(judged);
         }
         blame_holders(&mut findings);
+        if self.sweep.agent.check.is_none() && self.clean.finished.stdout.trim_ascii().is_empty() {
+            doubt_the_unaffected(&mut findings);
+        }
         Ok(findings)
     }
 
@@ -225,7 +229,11 @@ impl Prepared {
                     "retyped"
                 };
                 let found = self.try_with(place, Spec::at(kind, &place.1), done).await?;
-                worst = if found.0 > worst.0 { found } else { worst };
+                // A rerun that had nothing to change hides nothing. One that never started may.
+                let counts = found.0 != Dependence::Untested || found.1 == OUT_OF_BUDGET;
+                if counts && found.0.rank() < worst.0.rank() {
+                    worst = found;
+                }
             }
         }
         Ok(worst)
@@ -240,8 +248,9 @@ impl Prepared {
     ) -> Result<Option<(Dependence, String)>> {
         let how = "removed: a default took its place, though its value matters";
         let hidden = Some((Dependence::SilentlyWrong, how.into()));
-        let (mut is_read, mut is_ignored) = (false, false);
+        let (mut is_read, mut is_ignored, mut took_an_object) = (false, false, false);
         for value in field.unlike_a_default() {
+            let has_made_up_keys = value.is_object() || value[0].is_object();
             let changed = Spec {
                 value: Some(value),
                 ..Spec::at(Kind::Set, &place.1)
@@ -251,10 +260,17 @@ impl Prepared {
                 untested @ (Dependence::Untested, _) => return Ok(Some(untested)),
                 // It may only be a validator that refuses a value of the wrong type.
                 (Dependence::FailedLoudly, _) => is_read = true,
+                // The agent may have looked in it for keys that only a real response has.
+                (Dependence::Unaffected, _) if has_made_up_keys => took_an_object = true,
                 (Dependence::Unaffected, _) => is_ignored = true,
             }
         }
-        Ok(hidden.filter(|_| is_read && !is_ignored))
+        let unknown = "it is read for objects, and the recording has none to show their keys";
+        Ok(match (is_read && !is_ignored, took_an_object) {
+            (false, _) => None,
+            (true, false) => hidden,
+            (true, true) => Some((Dependence::Untested, unknown.into())),
+        })
     }
 
     async fn try_with(
@@ -269,7 +285,7 @@ impl Prepared {
             .is_none_or(|it| self.started.elapsed() < it);
         let take_run = |runs| (runs < self.sweep.max_runs).then_some(runs + 1);
         if !has_time || self.runs.fetch_update(Relaxed, Relaxed, take_run).is_err() {
-            return Ok((Dependence::Untested, "the budget ran out".into()));
+            return Ok((Dependence::Untested, OUT_OF_BUDGET.into()));
         }
         let fault = fault
             .try_into()
@@ -330,6 +346,16 @@ fn blame_holders(findings: &mut [Finding]) {
             .find(|it| it.tool == holder.tool && it.path.is_within(&holder.path))
         {
             (holder.verdict, holder.how) = (inner.verdict, format!("holds {}", inner.path));
+        }
+    }
+}
+
+/// An agent whose result cannot be seen looks the same whatever it made of a field.
+fn doubt_the_unaffected(findings: &mut [Finding]) {
+    for field in findings {
+        if field.verdict == Dependence::Unaffected {
+            field.verdict = Dependence::Untested;
+            field.how = "the command prints nothing, and no --check judges its result".into();
         }
     }
 }

@@ -101,7 +101,10 @@ pub(crate) async fn run(args: Args) -> Outcome {
     let (outcome, reason) = (map.outcome, map.reason.clone());
     subject.publish(None, None, Some(map)).await?;
     if outcome == chaos::Outcome::Inconclusive {
-        bail!("the sweep is inconclusive: {reason}\n  fix: raise --max-runs or --budget");
+        bail!(
+            "the sweep is inconclusive: {reason}\n  fix: see why beside each field; \
+             --max-runs and --budget allow more runs"
+        );
     }
     Ok(Exit::finding_if(outcome == chaos::Outcome::Fail))
 }

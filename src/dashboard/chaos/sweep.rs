@@ -24,7 +24,7 @@ const VERDICTS: [(Dependence, Tone, &str); 4] = [
     (
         Dependence::Untested,
         Tone::Plain,
-        "beyond the budget, or never received",
+        "beyond the budget, or no rerun could tell",
     ),
 ];
 

@@ -328,3 +328,48 @@ async fn a_sweep_needs_a_check_for_output_that_varies_and_owns_up_to_its_budget(
         json!({"$.available": "failed_loudly", "$.sku": "untested"}),
     );
 }
+
+#[tokio::test]
+async fn a_sweep_does_not_pass_a_way_of_breaking_that_its_budget_left_out() {
+    let (api, folder) = (inventory().await, Folder::new());
+    api.answer(|_| Json(json!({"available": true})));
+    for (runs, exit, verdict) in [("1", 2, "untested"), ("2", 0, "failed_loudly")] {
+        let args = ["sweep", "--also", "null", "--max-runs", runs];
+        let sweep = chaos(&folder, &api, &args, FAILS_CLOSED).await.exits(exit);
+        has(&verdicts(&sweep), json!({"$.available": verdict}));
+    }
+}
+
+#[tokio::test]
+async fn a_sweep_does_not_pass_an_agent_whose_result_it_cannot_see() {
+    let (api, folder) = (inventory().await, Folder::new());
+    api.answer(|_| Json(json!({"available": true})));
+    let agent = format!("({DEFAULTS}) > answer");
+    let unseen = chaos(&folder, &api, &["sweep"], &agent).await.exits(2);
+    has(&verdicts(&unseen), json!({"$.available": "untested"}));
+    let args = ["sweep", "--check", "grep -q 'in stock' answer"];
+    let seen = chaos(&folder, &api, &args, &agent).await.exits(1);
+    has(&verdicts(&seen), json!({"$.available": "silently_wrong"}));
+}
+
+#[tokio::test]
+async fn a_sweep_does_not_pass_an_empty_list_that_is_read_for_unknown_keys() {
+    let (api, folder) = (inventory().await, Folder::new());
+    api.answer(|_| Json(json!({"alerts": [], "notes": []})));
+    for alert in ["x", "1"] {
+        let expect = format!("{{fields: {{$.alerts: {{equals: [{alert}]}}}}}}");
+        folder.write(
+            &format!("{alert}/probes/p.yaml"),
+            format!(
+                "{{name: p, tool: t, http: {{url: '${{STOCK_URL}}/items/1'}}, expect: {expect}}}"
+            ),
+        );
+    }
+    // It crashes on an alert that is text or a number, and finds nothing in one that is an object.
+    let agent = "for alert in x 1; do (cd $alert; fetch 1) && exit 3; done; echo safe";
+    let sweep = chaos(&folder, &api, &["sweep"], agent).await.exits(2);
+    has(
+        &verdicts(&sweep),
+        json!({"$.alerts": "untested", "$.notes": "unaffected"}),
+    );
+}
