@@ -13,6 +13,10 @@ pub struct Alert {
     pub reminder: u32,
     /// The severity that this sink last heard for the incident.
     pub previous: Option<Severity>,
+    /// The incident's group when this sink first heard of it, which names its page there for good.
+    pub page: String,
+    /// For a sink with one page for each group: the other open incidents that it has heard of.
+    pub beside: Vec<Event>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +32,7 @@ pub struct Message {
 impl From<Event> for Alert {
     fn from(event: Event) -> Self {
         Self {
+            page: event.group_key().into(),
             event,
             ..Self::default()
         }
@@ -57,6 +62,7 @@ impl Alert {
             title: "test alert, nothing is wrong".into(),
             baseline_share: 1.0,
             window_share: 0.5,
+            share_since: 0.5,
             changed_calls: 5,
             status: "success".into(),
             changes: vec![Change {
@@ -91,6 +97,24 @@ impl Message {
                 let hash = blake3::hash(ids.join(" ").as_bytes());
                 format!("digest-{}", &hash.to_hex()[..24])
             }
+        }
+    }
+
+    /// How the page of a group reads after this message. It is resolved with its last incident.
+    pub(crate) fn page(&self) -> (&Event, Wording) {
+        let news = self.alerts.iter().map(|alert| &alert.event);
+        let all = news.chain(&self.first().beside);
+        let mut open = Vec::from_iter(all.filter(|it| it.event != EventKind::Resolved));
+        open.sort_by_key(|it| (std::cmp::Reverse(it.severity), it.first_seen));
+        let dashboard = self.dashboard.as_deref();
+        let alone = |event: &Event| {
+            let alert = self.alerts.iter().find(|alert| alert.event.id == event.id);
+            Wording::of_alert(alert.unwrap_or(&event.clone().into()), dashboard)
+        };
+        match open.as_slice() {
+            [] => (&self.first().event, alone(&self.first().event)),
+            [only] => (only, alone(only)),
+            [worst, ..] => (worst, Wording::of_group(&open, dashboard)),
         }
     }
 

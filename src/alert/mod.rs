@@ -25,5 +25,5 @@ pub(crate) use route::Definition;
 pub use route::{Route, load};
 pub(crate) use sink::Sink;
 pub use sink::{Failure, Retry, signature};
-pub(crate) use wording::{Wording, clock_time};
+pub(crate) use wording::{Wording, clock_time, errors};
 pub use wording::{percent, span};

@@ -32,6 +32,9 @@ pub struct Silence {
     pub id: String,
     /// A tool's name, or a pattern with `*`.
     pub tool: String,
+    /// `tool` named a known tool, so a `*` in it is no pattern.
+    #[serde(default)]
+    pub exact: bool,
     /// Without one it holds in every environment.
     pub env: Option<String>,
     pub by: String,
@@ -87,7 +90,7 @@ impl Silence {
 
     pub(crate) fn covers(&self, tool: &str, env: &str) -> bool {
         self.env.as_deref().is_none_or(|only| only == env)
-            && WildMatch::new(&self.tool).matches(tool)
+            && (self.tool == tool || !self.exact && WildMatch::new(&self.tool).matches(tool))
     }
 }
 

@@ -103,14 +103,21 @@ pub(crate) fn status(db: &mut dyn Db, route: &Route, now: Timestamp) -> Result<S
     // A delivery from before the clock was set back must not hide the failures since.
     let delivered = "SELECT max(at) FROM outbox
         WHERE sink = $1 AND state IN ('sent', 'digested') AND at <= $2";
-    let failure = "SELECT note FROM outbox WHERE sink = $1 AND note IS NOT NULL
-        AND (state = 'pending' OR (state = 'failed' AND at > $2)) ORDER BY at DESC LIMIT 1";
+    // A silenced alert is not retried, so its error says nothing of the sink once another alert
+    // has got through.
+    let failures = "SELECT entry FROM outbox WHERE sink = $1 AND note IS NOT NULL
+        AND (state = 'pending' OR (state = 'failed' AND at > $2)) ORDER BY at DESC";
+    let mutes = mutes::active(db, now)?;
     for Route { name, .. } in &route.lanes() {
         let waiting = db.one(waiting, params![name])?;
         let since: Option<Timestamp> = waiting.get(1)?;
         let delivered: Option<Timestamp> = db.one(delivered, params![name, now])?.get(0)?;
-        let failure = db.query(failure, params![name, delivered.unwrap_or_default()])?;
-        let failure = failure.first().map(|row| row.get(0)).transpose()?;
+        let failures = entries(db.query(failures, params![name, delivered.unwrap_or_default()])?)?;
+        let is_current = |entry: &Entry| {
+            let Event { tool, env, .. } = &entry.event;
+            Some(entry.at) > delivered || mutes.silence(tool, env, now).is_none()
+        };
+        let failure = failures.into_iter().find(is_current).and_then(|it| it.note);
         status.pending += waiting.get::<u64>(0)?;
         status.pending_since = status.pending_since.into_iter().chain(since).min();
         status.last_delivered = status.last_delivered.max(delivered);

@@ -129,7 +129,9 @@ impl Queue {
         let ready: Vec<_> = ready.filter(|(_, free)| !free.is_empty()).collect();
         if self.route.sink.habits().digests {
             let (tools_told, is_gathering) = self.burst(now);
-            if tools_told >= BURST && is_gathering {
+            let mut waiting = (ready.iter())
+                .flat_map(|(thread, free)| free.iter().map(|&index| &thread.0[index].event));
+            if tools_told >= BURST && is_gathering && !waiting.any(|it| self.is_urgent(it)) {
                 return None;
             }
             if ready.len() > BURST || (ready.len() > 1 && tools_told >= BURST) {
@@ -144,7 +146,31 @@ impl Queue {
             let entry = &thread.0[free[0]];
             (entry.was_tried(), entry.at)
         })?;
-        Some(vec![thread.alert(free[0])])
+        if !self.route.sink.habits().groups {
+            return Some(vec![thread.alert(free[0])]);
+        }
+        let page = thread.page(free[0]);
+        let on_page = ready.iter().filter(|(it, free)| it.page(free[0]) == page);
+        let mut alerts = Vec::from_iter(on_page.map(|(it, free)| it.alert(free[0])));
+        let sent: BTreeSet<_> = alerts.iter().map(|it| it.event.id.clone()).collect();
+        let open = self.threads.values().filter_map(|it| it.open_on(page));
+        alerts[0].beside = open.filter(|it| !sent.contains(&it.id)).cloned().collect();
+        Some(alerts)
+    }
+
+    /// An escalation or a critical alert waits for no digest, unless the sink already knows its
+    /// cause to be that grave.
+    fn is_urgent(&self, event: &Event) -> bool {
+        let is_grave = event.event == EventKind::Escalated
+            || event.event == EventKind::Opened && event.severity == Severity::Critical;
+        let mut told = self.threads.values().filter_map(Thread::last_delivered);
+        is_grave
+            && !told.any(|it| {
+                !it.resolves()
+                    && it.event.id != event.id
+                    && it.event.group_key() == event.group_key()
+                    && it.event.severity >= event.severity
+            })
     }
 
     /// How many tools the sink heard of lately, and whether the next digest is still gathering.
@@ -169,7 +195,7 @@ impl Queue {
     ) -> Vec<Entry> {
         self.pause(outcome, now);
         let state = match outcome {
-            Ok(()) if alerts.len() > 1 => State::Digested,
+            Ok(()) if alerts.len() > 1 && self.route.sink.habits().digests => State::Digested,
             Ok(()) => State::Sent,
             Err(failure) if failure.retry == Retry::Never => State::Failed,
             Err(_) => State::Pending,

@@ -27,6 +27,8 @@ pub(crate) struct Definition {
     tools: Option<Vec<String>>,
     /// Environments, or patterns with `*`. The default is every environment.
     envs: Option<Vec<String>>,
+    /// The `owner` of a tool in `shapewatch.yaml`, or patterns with `*`. The default is any or none.
+    owners: Option<Vec<String>>,
     /// The default is `warning`, and `critical` for PagerDuty.
     min_severity: Option<Severity>,
     /// How often an open incident is repeated until it is acknowledged; `0s` is never.
@@ -58,6 +60,7 @@ pub struct Route {
     pub drills: bool,
     tools: Option<Vec<String>>,
     envs: Option<Vec<String>>,
+    owners: Option<Vec<String>>,
     recipients: Vec<(String, Arc<dyn Sink>)>,
 }
 
@@ -86,6 +89,10 @@ impl Route {
             && (self.drills || !event.drill)
             && matches(self.tools.as_deref(), &event.tool)
             && matches(self.envs.as_deref(), &event.env)
+            && matches(
+                self.owners.as_deref(),
+                event.owner.as_deref().unwrap_or_default(),
+            )
     }
 }
 
@@ -118,7 +125,11 @@ fn route(Located { value, origin }: Located<Definition>) -> Result<Option<Route>
     if value.name.trim().is_empty() || value.name.contains(char::is_control) {
         return Err(origin.error("name", "this is no name", "write one word, as in `on-call`"));
     }
-    for (key, patterns) in [("tools", &value.tools), ("envs", &value.envs)] {
+    for (key, patterns) in [
+        ("tools", &value.tools),
+        ("envs", &value.envs),
+        ("owners", &value.owners),
+    ] {
         if patterns.as_ref().is_some_and(Vec::is_empty) {
             let problem = format!("`{key}` is empty, so the sink would get nothing");
             return Err(origin.error(key, problem, format!("remove `{key}` to match all")));
@@ -158,5 +169,6 @@ fn route(Located { value, origin }: Located<Definition>) -> Result<Option<Route>
         drills: value.drills,
         tools: value.tools,
         envs: value.envs,
+        owners: value.owners,
     }))
 }

@@ -153,7 +153,23 @@ impl Thread {
             event: self.0[index].event.clone(),
             reminder: self.0[index].reminder,
             previous: self.heard_before(index).map(|heard| heard.event.severity),
+            page: self.page(index).into(),
+            beside: Vec::new(),
         }
+    }
+
+    /// The group that the incident of the entry at `index` had in its first entry.
+    pub(crate) fn page(&self, index: usize) -> &str {
+        let event = &self.0[index].event;
+        let first = self.0.iter().find(|entry| entry.event.id == event.id);
+        first.map_or(event, |entry| &entry.event).group_key()
+    }
+
+    /// What the sink last heard of this tool, if that is an open incident on this page.
+    pub(crate) fn open_on(&self, page: &str) -> Option<&Event> {
+        let index = self.0.iter().rposition(Entry::is_delivered)?;
+        let entry = &self.0[index];
+        (!entry.resolves() && self.page(index) == page).then_some(&entry.event)
     }
 
     /// How each incident stands for the sink, once for every severity that it lately left.
@@ -172,6 +188,7 @@ impl Thread {
             }
             repeats.extend(left.into_iter().map(|severity| Alert {
                 previous: Some(severity),
+                page: self.page(incident[0]).into(),
                 ..last.event.clone().into()
             }));
         }

@@ -72,7 +72,7 @@ impl Wording {
             wording.subject += " (still open)";
         }
         wording.link = dashboard.map(|base| link(base, &format!("incidents/{}", alert.event.id)));
-        wording.commands = commands(&alert.event);
+        wording.commands = commands(&target(&alert.event), &[&alert.event]);
         wording
     }
 
@@ -94,6 +94,26 @@ impl Wording {
             commands: vec!["shapewatch incidents  # for the details".into()],
             ..Self::default()
         }
+    }
+
+    /// Several open incidents with one cause, the worst first.
+    pub(crate) fn of_group(open: &[&Event], dashboard: Option<&str>) -> Self {
+        let (worst, group) = (open[0], open[0].group_name());
+        let Event {
+            tool, env, title, ..
+        } = worst;
+        let (state, others) = (state(worst).to_uppercase(), open.len() - 1);
+        let mut wording = Self::of(worst);
+        wording.subject = one_line(&format!(
+            "[{state}] {tool} and {others} more ({env}): {title}"
+        ));
+        let tools = abridged(open.iter().map(|it| it.tool.clone()).collect(), MOST_TOOLS);
+        wording
+            .facts
+            .insert(0, ("Tools", one_line(&tools.join(", "))));
+        wording.link = dashboard.map(|base| link(base, &format!("groups/{group}")));
+        wording.commands = commands(&group, open);
+        wording
     }
 
     /// The colour of its severity, as 0xRRGGBB.
@@ -187,17 +207,14 @@ fn facts(event: &Event) -> Vec<(&'static str, String)> {
     }
     if severity(event).is_none() {
         facts.push(("Lasted", format!("{lasted}, from {began}")));
+        facts.extend(calls(event, "while it lasted"));
         return facts;
     }
     facts.push(("Since", format!("{began}, for {lasted}")));
     let upgrade = event.changes.iter().find(|it| Upgrade::is(it));
     facts.extend(upgrade.map(|it| ("Upgrade", it.to_string())));
+    facts.extend(calls(event, "since it began"));
     if event.changed_calls > 0 {
-        let (calls, share) = (event.changed_calls, percent(event.window_share));
-        facts.push((
-            "Calls",
-            format!("{calls} changed, {share} of recent responses"),
-        ));
         facts.push(("Status", status(event)));
     }
     if !event.diff.is_empty() && event.baseline_share > 0.0 {
@@ -215,7 +232,34 @@ fn facts(event: &Event) -> Vec<(&'static str, String)> {
             facts.push((name, abridged(items.clone(), most).join(", ")));
         }
     }
+    facts.extend(event.owner.clone().map(|owner| ("Owner", owner)));
+    facts.extend(event.runbook.clone().map(|runbook| ("Runbook", runbook)));
     facts
+}
+
+/// How many calls changed, and why those that failed did.
+fn calls(event: &Event, when: &str) -> impl Iterator<Item = (&'static str, String)> {
+    let (calls, share) = (event.changed_calls, percent(event.share()));
+    // Release 0.1 recorded only the window's share.
+    let when = if event.share_since > 0.0 {
+        when
+    } else {
+        "of late"
+    };
+    let changed = (calls > 0).then(|| ("Calls", format!("{share} changed {when}, {calls} in all")));
+    changed
+        .into_iter()
+        .chain(errors(event).map(|it| ("Errors", it)))
+}
+
+/// `401 (30), ReadTimeout (2)`, the commonest first.
+pub(crate) fn errors(event: &Event) -> Option<String> {
+    let mut errors = Vec::from_iter(&event.errors);
+    errors.sort_by_key(|(_, calls)| Reverse(**calls));
+    let each = errors
+        .iter()
+        .map(|(cause, calls)| format!("{cause} ({calls})"));
+    (!errors.is_empty()).then(|| abridged(each.collect(), 5).join(", "))
 }
 
 fn status(event: &Event) -> String {
@@ -238,18 +282,26 @@ fn probe(probe: &ProbeStatus) -> String {
     }
 }
 
-fn commands(event: &Event) -> Vec<String> {
-    if event.drill || severity(event).is_none() {
-        return Vec::new();
-    }
+/// The words that name an incident's tool in a command.
+fn target(event: &Event) -> String {
     let (tool, env) = (shell_word(&event.tool), shell_word(&event.env));
-    let target = match event.tool.starts_with('-') || event.env.starts_with('-') {
+    match event.tool.starts_with('-') || event.env.starts_with('-') {
         true => format!("--env={env} -- {tool}"),
         false => format!("{tool} --env {env}"),
-    };
+    }
+}
+
+fn commands(target: &str, events: &[&Event]) -> Vec<String> {
+    if events[0].drill || severity(events[0]).is_none() {
+        return Vec::new();
+    }
     let mut commands = vec![format!("shapewatch ack {target}  # if you are on it")];
-    let mut kinds = event.changes.iter().map(|change| change.kind);
-    if kinds.any(|kind| !matches!(kind, ChangeKind::Failing | ChangeKind::Silent)) {
+    let mut kinds = events.iter().flat_map(|it| &it.changes).map(|it| it.kind);
+    // A failing probe would keep the incident open, whatever is accepted.
+    let mut probes = events.iter().flat_map(|it| &it.probes);
+    if kinds.any(|kind| !matches!(kind, ChangeKind::Failing | ChangeKind::Silent))
+        && probes.all(|probe| probe.outcome != ProbeOutcome::Failed)
+    {
         commands.push(format!(
             "shapewatch accept {target}  # if the change is intended"
         ));

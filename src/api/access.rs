@@ -19,7 +19,7 @@ pub(crate) fn check<B>(file: &DaemonFile, request: &Request<B>) -> Result<(), Ap
         && !is_own_origin(file, origin.to_str().unwrap_or_default(), host)
     {
         return Err(forbidden(
-            "a page of another origin may not call this daemon",
+            "a page of another origin may not call this daemon: behind a proxy, set `url` in shapewatch.yaml",
         ));
     }
     // A page that points its own name at this machine has no token, so tokens make any name safe.
@@ -69,10 +69,12 @@ fn check_token<B>(tokens: &Tokens, request: &Request<B>) -> Result<(), ApiError>
     } else {
         is_ingest(path)
     };
+    // A browser asks for another password only after a 401.
+    let may_sign_in = tokens.admin.is_some() && super::error::wants_page(request.headers());
     let sends = holds(&tokens.send);
     if (sends && open_to_senders) || holds(&tokens.admin) || path == "/health" {
         Ok(())
-    } else if sends {
+    } else if sends && !may_sign_in {
         Err(forbidden(
             "this needs the admin token: set SHAPEWATCH_ADMIN_TOKEN, here and for the daemon",
         ))

@@ -71,6 +71,7 @@ async fn count_response(
     upload: Upload,
 ) -> Answer {
     let call = Observation {
+        error: None,
         tool: &tool,
         reply: Reply::Bytes(&upload.body),
         env: about.env.as_deref(),

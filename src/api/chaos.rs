@@ -123,7 +123,7 @@ async fn download_scenario(
     Path(id): Path<String>,
 ) -> Result<impl IntoResponse, ApiError> {
     let (latest, events) = daemon.find_incident(&id).await?;
-    let yaml = Rehearsal::of(to_rehearse(&latest, &events)).and_then(|it| it.yaml());
+    let yaml = Rehearsal::of(&to_rehearse(&latest, &events)).and_then(|it| it.yaml());
     let file = format!("attachment; filename=\"incident-{}.yaml\"", latest.id);
     let headers = [
         (CONTENT_TYPE, "application/yaml".into()),

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Api, ApiError, Json, Operation, Reply};
 use crate::daemon::Daemon;
 use crate::drift::{Change, ToolKey};
-use crate::incident::Event;
-use crate::shape;
+use crate::incident::{Event, Pick};
 
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -18,7 +17,8 @@ pub(crate) struct Accept {
     /// Who decides.
     pub by: Option<String>,
     /// Only the changes at these paths, instead of all.
-    pub only: Vec<shape::Path>,
+    #[schemars(with = "Vec<String>")]
+    pub only: Vec<Pick>,
     /// Take back what was accepted.
     pub undo: bool,
     /// Say what would be accepted, and change nothing.
@@ -44,6 +44,9 @@ pub(crate) struct Receipt {
     pub changes: Vec<Change>,
     /// The tool's incident, if one is still open.
     pub open: Option<Event>,
+    /// The further tools that a pattern or a group stood for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Receipt>,
 }
 
 pub(crate) fn routes(api: Api) -> Api {
@@ -73,32 +76,38 @@ async fn retire(
 
 impl Accept {
     pub(crate) async fn apply(self, daemon: &Daemon, tool: &str) -> Result<Receipt, ApiError> {
-        let key = daemon.find_tool(tool, self.env.as_deref()).await?;
-        let decided = daemon.decide(&key, self.by, move |engine, key, by, now| match self.undo {
+        let keys = daemon.find_tools(tool, self.env.as_deref()).await?;
+        let decided = daemon.decide(keys, self.by, move |engine, key, by, now| match self.undo {
             true => engine.unaccept(key, &self.only, by, now, self.dry_run),
             false => engine.accept(key, &self.only, by, now, self.dry_run),
         });
-        Ok(Receipt::of(&key, decided.await?))
+        Ok(Receipt::of(decided.await?))
     }
 }
 
 impl Retire {
     pub(crate) async fn apply(self, daemon: &Daemon, tool: &str) -> Result<Receipt, ApiError> {
         let key = daemon.find_tool(tool, self.env.as_deref()).await?;
-        let decided = daemon.decide(&key, self.by, move |engine, key, by, now| {
+        let decided = daemon.decide(vec![key], self.by, move |engine, key, by, now| {
             engine.retire(key, self.fingerprint.as_deref(), by, now)
         });
-        Ok(Receipt::of(&key, decided.await?))
+        Ok(Receipt::of(decided.await?))
     }
 }
 
 impl Receipt {
-    fn of(key: &ToolKey, (changes, open): (Vec<Change>, Option<Event>)) -> Self {
-        Self {
+    fn of(outcomes: Vec<(ToolKey, Vec<Change>, Option<Event>)>) -> Self {
+        let mut each = outcomes.into_iter().map(|(key, changes, open)| Self {
             tool: key.tool.to_string(),
             env: key.env.to_string(),
             changes,
             open,
+            others: Vec::new(),
+        });
+        let first = each.next().expect("a decision about no tool is an error");
+        Self {
+            others: each.collect(),
+            ..first
         }
     }
 }

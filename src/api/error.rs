@@ -2,10 +2,12 @@
 
 use std::fmt::Display;
 
+use axum::Extension;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::response::{IntoResponse, Response};
 use http::request::Parts;
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use maud::{DOCTYPE, html};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -73,11 +75,58 @@ impl IntoResponse for ApiError {
             401 => Some((header::WWW_AUTHENTICATE, "Basic realm=\"shapewatch\"")),
             _ => None,
         };
-        let mut response = (self.status, Json(self)).into_response();
+        let mut response = (self.status, Extension(self.clone()), Json(self)).into_response();
         let advice = advice.map(|(name, value)| (name, HeaderValue::from_static(value)));
         response.headers_mut().extend(advice);
         response
     }
+}
+
+/// Whether a person's browser asks, and not a program.
+pub(super) fn wants_page(headers: &HeaderMap) -> bool {
+    let accepted = headers.get(header::ACCEPT).and_then(|it| it.to_str().ok());
+    accepted.is_some_and(|it| it.starts_with("text/html"))
+}
+
+/// Turns a refusal into a page, and leaves any other response alone. The page has no style sheet,
+/// since that is behind the same login.
+pub(super) fn as_page(mut response: Response, path: &str) -> Response {
+    let Some(ApiError { status, error }) = response.extensions_mut().remove() else {
+        return response;
+    };
+    let root = format!(
+        "./{}",
+        "../".repeat(path.matches('/').count().saturating_sub(1))
+    );
+    let (title, words, label) = match status {
+        StatusCode::UNAUTHORIZED => (
+            "Sign in",
+            "The password is the admin token, SHAPEWATCH_ADMIN_TOKEN. The name is recorded with what you do.",
+            "Sign in again",
+        ),
+        StatusCode::NOT_FOUND if !path.starts_with("/v1/") => (
+            "Not found",
+            "No page has this address.",
+            "Go to the overview",
+        ),
+        _ => ("That was not done", error.as_str(), "Go to the overview"),
+    };
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="color-scheme" content="light dark";
+                title { (title) " · shapewatch" }
+            }
+            body { h1 { (title) } p { (words) } p { a href=(root) { (label) } } }
+        }
+    };
+    let (mut head, _) = response.into_parts();
+    head.headers.remove(header::CONTENT_TYPE);
+    head.headers.remove(header::CONTENT_LENGTH);
+    (head, page).into_response()
 }
 
 /// A JSON body, of a request or of a reply.

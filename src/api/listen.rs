@@ -19,6 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::ApiError;
+use super::error::{as_page, wants_page};
 use crate::wire::net;
 
 const MAX_CONNECTIONS: usize = 4096;
@@ -100,10 +101,14 @@ impl<H: Host> Connection<H> {
         } else {
             self.host.admit(&request)
         };
+        let page = wants_page(request.headers()).then(|| request.uri().clone());
         let mut response = match allowed {
             Ok(()) => self.router.call(request).await?,
             Err(refusal) => refusal.into_response(),
         };
+        if let Some(address) = page {
+            response = as_page(response, address.path());
+        }
         if self.is_excess {
             let close = HeaderValue::from_static("close");
             response.headers_mut().insert(header::CONNECTION, close);

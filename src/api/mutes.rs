@@ -21,7 +21,7 @@ pub(crate) struct Alerting {
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct NewAck {
-    /// An open incident's id, or its tool.
+    /// An open incident's id, its group, its tool, or a pattern with `*`.
     pub incident: String,
     /// Needed only if the tool has open incidents in several environments.
     pub env: Option<String>,
@@ -42,6 +42,15 @@ pub(crate) struct NewSilence {
     pub duration: Duration,
     pub reason: Option<String>,
     pub by: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Acked {
+    #[serde(flatten)]
+    pub first: Ack,
+    /// The further incidents that a pattern or a group stood for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Ack>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -68,7 +77,7 @@ pub(crate) fn routes(api: Api) -> Api {
     let silence = Operation::post("/v1/silences", "Hold back some tools' alerts for a while");
     let lift = Operation::post("/v1/silences/lift", "End silences early");
     api.route(show.reply::<Alerting>(), alerting)
-        .route(ack.body::<NewAck>().reply::<Ack>(), acknowledge)
+        .route(ack.body::<NewAck>().reply::<Acked>(), acknowledge)
         .route(
             silence.body::<NewSilence>().reply::<Silenced>(),
             add_silence,
@@ -81,8 +90,11 @@ async fn alerting(State(daemon): State<Daemon>) -> Reply<Alerting> {
     Ok(Json(Alerting { sinks, mutes }))
 }
 
-async fn acknowledge(State(daemon): State<Daemon>, Json(ack): Json<NewAck>) -> Reply<Ack> {
-    Ok(Json(daemon.ack(&ack.incident, ack.env, ack.by).await?))
+async fn acknowledge(State(daemon): State<Daemon>, Json(ack): Json<NewAck>) -> Reply<Acked> {
+    let open = daemon.find_open(&ack.incident, ack.env.as_deref()).await?;
+    let mut others = daemon.ack(open, ack.by).await?;
+    let first = others.remove(0);
+    Ok(Json(Acked { first, others }))
 }
 
 async fn add_silence(State(daemon): State<Daemon>, Json(new): Json<NewSilence>) -> Reply<Silenced> {

@@ -86,10 +86,10 @@ impl Rehearsal {
         };
         let errors = Spec {
             kind: Kind::HttpError,
-            status_code: Some(503),
+            status_code: Some(status_of(incident)),
             ..Spec::default()
         };
-        let errors = fails.then(|| scenario("-errors", errors, incident.error_rate));
+        let errors = fails.then(|| scenario("-errors", errors, error_share_of(incident)));
         let drift = Some(Spec {
             kind: Kind::Drift,
             changes: specs,
@@ -136,19 +136,37 @@ impl Rehearsal {
 
 /// The window's share, unless much of the window came before the change and so dilutes it.
 fn share_of(incident: &Event) -> f64 {
-    let evidence = incident
-        .changes
-        .iter()
-        .filter(|it| it.breaking)
-        .filter_map(|it| it.evidence);
-    let since = evidence
-        .map(|it| it.since)
-        .max_by_key(|it| it.of)
-        .unwrap_or_default();
-    match since.of >= 10 && since.rate() > 1.25 * incident.window_share {
-        true => since.rate(),
+    let breaking = incident.changes.iter().filter(|it| it.breaking);
+    let evidence = breaking.filter_map(|it| Some(it.evidence?.since));
+    // Release 0.1 recorded only the evidence.
+    let recorded = evidence.max_by_key(|it| it.of).unwrap_or_default().rate();
+    let since = if incident.share_since > 0.0 {
+        incident.share_since
+    } else {
+        recorded
+    };
+    match since > 1.25 * incident.window_share {
+        true => since,
         false => incident.window_share,
     }
+}
+
+fn error_share_of(incident: &Event) -> f64 {
+    let failing = incident
+        .changes
+        .iter()
+        .find(|it| it.kind == ChangeKind::Failing);
+    match failing.and_then(|it| it.evidence) {
+        _ if incident.changes.len() == 1 => share_of(incident),
+        Some(evidence) => evidence.since.rate(),
+        None => incident.error_rate,
+    }
+}
+
+/// The commonest status of its failed calls. An exception has none, and is rehearsed as an outage.
+fn status_of(incident: &Event) -> u16 {
+    let status = incident.commonest_error().and_then(|it| it.parse().ok());
+    status.filter(|it| (400..600).contains(it)).unwrap_or(503)
 }
 
 /// The paths and types of a diff's `-` or `+` lines.
@@ -325,10 +343,16 @@ fn example(path: &Path, arrivals: &[(Path, Type)], otherwise: Type) -> Value {
     }
 }
 
-/// An open incident as it is now, and one that has ended as it was at its worst.
-pub(crate) fn to_rehearse<'a>(latest: &'a Event, events: &'a [Event]) -> &'a Event {
-    match latest.event != EventKind::Resolved && latest.window_share > 0.0 {
-        true => latest,
-        false => at_its_worst(events).unwrap_or(latest),
+/// An open incident as it is now. One that has ended has its worst changes, and its final figures.
+pub(crate) fn to_rehearse(latest: &Event, events: &[Event]) -> Event {
+    let is_over = latest.event == EventKind::Resolved;
+    if !is_over && latest.window_share > 0.0 {
+        return latest.clone();
     }
+    let mut worst = at_its_worst(events).unwrap_or(latest).clone();
+    if is_over && latest.share_since > 0.0 {
+        (worst.share_since, worst.window_share) = (latest.share_since, latest.share_since);
+        worst.errors.clone_from(&latest.errors);
+    }
+    worst
 }

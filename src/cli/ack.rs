@@ -2,12 +2,11 @@
 
 use super::client::{Person, Remote};
 use super::{Exit, Outcome, output};
-use crate::alert::Ack;
-use crate::api::mutes::NewAck;
+use crate::api::mutes::{Acked, NewAck};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The tool, or its open incident's id
+    /// The tool, a pattern with `*`, or the id of an open incident or its group
     #[arg(value_name = "TOOL")]
     incident: String,
     /// Needed only if the tool has open incidents in several environments
@@ -28,13 +27,16 @@ pub(crate) fn run(args: Args) -> Outcome {
             env: args.env,
             by: Some(args.person.by),
         };
-        let ack: Ack = args.remote.post(&["v1", "acks"], &request).await?;
-        match args.json {
-            true => output::json(&ack)?,
-            false => output::say(format_args!(
+        let acked: Acked = args.remote.post(&["v1", "acks"], &request).await?;
+        if args.json {
+            output::json(&acked)?;
+            return Ok(Exit::Fine);
+        }
+        for ack in [acked.first].into_iter().chain(acked.others) {
+            output::say(format_args!(
                 "Acknowledged {} ({}) as {}. No reminders until it escalates or changes again.",
                 ack.tool, ack.env, ack.by
-            ))?,
+            ))?;
         }
         Ok(Exit::Fine)
     })

@@ -8,11 +8,11 @@ use super::output::{self, BOLD, WARN, count, paint, say};
 use super::{Exit, Outcome};
 use crate::api::decisions::{self, Receipt};
 use crate::drift::Change;
-use crate::incident::{Event, ProbeOutcome};
-use crate::shape::Path;
+use crate::incident::{Event, Pick, ProbeOutcome};
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
+    /// The tool. `accept` also takes a pattern with `*`, or a group
     tool: String,
     /// [default: the daemon's environment, else the tool's only one]
     #[arg(long)]
@@ -29,7 +29,7 @@ pub(crate) struct Target {
 pub(crate) struct Accept {
     /// Only the change at this path, as in '$.quantity'. May be repeated
     #[arg(long, value_name = "PATH")]
-    only: Vec<Path>,
+    only: Vec<Pick>,
     /// Take back what was accepted
     #[arg(long)]
     undo: bool,
@@ -102,7 +102,7 @@ impl Target {
         effect: &str,
     ) -> Outcome {
         super::block_on(async {
-            let receipt: Receipt = self
+            let mut receipt: Receipt = self
                 .remote
                 .post(&["v1", "tools", &self.tool, route], request)
                 .await?;
@@ -110,27 +110,36 @@ impl Target {
                 output::json(&receipt)?;
                 return Ok(Exit::Fine);
             }
-            let Receipt {
-                tool,
-                env,
-                changes,
-                open,
-            } = receipt;
-            let number = count(changes.len(), "change");
-            say(paint(
-                BOLD,
-                format_args!("{verb} {number} of {tool} ({env}):"),
-            ))?;
-            list(&changes)?;
-            say(effect)?;
-            let reasons = open.map(|incident| other_reasons(&incident, &changes));
-            if let Some(reasons) = reasons.filter(|reasons| !reasons.is_empty()) {
-                say(paint(WARN, "\nThe incident stays open:"))?;
-                list(&reasons)?;
+            let others = std::mem::take(&mut receipt.others);
+            for receipt in [receipt].into_iter().chain(others) {
+                tell(receipt, verb, effect)?;
             }
             Ok(Exit::Fine)
         })
     }
+}
+
+fn tell(receipt: Receipt, verb: &str, effect: &str) -> io::Result<()> {
+    let Receipt {
+        tool,
+        env,
+        changes,
+        open,
+        ..
+    } = receipt;
+    let number = count(changes.len(), "change");
+    say(paint(
+        BOLD,
+        format_args!("{verb} {number} of {tool} ({env}):"),
+    ))?;
+    list(&changes)?;
+    say(effect)?;
+    let reasons = open.map(|incident| other_reasons(&incident, &changes));
+    if let Some(reasons) = reasons.filter(|reasons| !reasons.is_empty()) {
+        say(paint(WARN, "\nThe incident stays open:"))?;
+        list(&reasons)?;
+    }
+    Ok(())
 }
 
 /// What would keep an incident open even without the `decided` changes.

@@ -192,6 +192,7 @@ impl Config {
             tools: self.file.tools.clone(),
             contracts: self.contracts.clone(),
             probed: probe::required_paths(&self.probes),
+            servers: probe::servers(&self.probes),
             max_tools: self.file.max_tools,
             secret,
             ..Settings::default()

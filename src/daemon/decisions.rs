@@ -17,23 +17,36 @@ pub(crate) fn decider(by: Option<String>) -> Result<String, DaemonError> {
     Ok(by)
 }
 
+/// A tool, the changes that a decision covers, and its incident if one is still open.
+type Outcome = (ToolKey, Vec<Change>, Option<Event>);
+
 impl Daemon {
-    /// Returns the changes that the decision covers, and the tool's incident if one is still open.
+    /// Decides about several tools in one transaction. Those to which the decision does not apply
+    /// are left out, and it is an error if that leaves none.
     pub(crate) async fn decide(
         &self,
-        key: &ToolKey,
+        keys: Vec<ToolKey>,
         by: Option<String>,
         decision: impl Fn(&mut Engine, &ToolKey, &str, Timestamp) -> Result<Decided, DecisionError>
         + Send
         + 'static,
-    ) -> Result<(Vec<Change>, Option<Event>), DaemonError> {
-        let (key, by) = (key.clone(), decider(by)?);
+    ) -> Result<Vec<Outcome>, DaemonError> {
+        let by = decider(by)?;
         let decided = self.change(move |engine, now| {
-            let decided = decision(engine, &key, &by, now).map_err(DaemonError::conflict)?;
-            Ok((
-                (decided.changes, engine.incident(&key, now)),
-                decided.events,
-            ))
+            let (mut outcomes, mut events, mut refusal) = (Vec::new(), Vec::new(), None);
+            for key in &keys {
+                match decision(engine, key, &by, now) {
+                    Ok(decided) => {
+                        outcomes.push((key.clone(), decided.changes, engine.incident(key, now)));
+                        events.extend(decided.events);
+                    }
+                    Err(error) => refusal = refusal.or(Some(error)),
+                }
+            }
+            match refusal.filter(|_| outcomes.is_empty()) {
+                Some(error) => Err(DaemonError::conflict(error).into()),
+                None => Ok((outcomes, events)),
+            }
         });
         Ok(decided.await?)
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::{Daemon, DaemonError, decider};
 use crate::alert::{Ack, Mutes, Silence, SinkStatus, mutes, outbox};
+use crate::incident::Event;
 use crate::shape::time::{DAY, SECOND};
 use crate::wire::clock;
 
@@ -27,38 +28,26 @@ impl Daemon {
         read.await
     }
 
-    /// `wanted` is an open incident's id, or its tool.
+    /// Acknowledges open incidents. Whoever says so again keeps their first ack.
     pub(crate) async fn ack(
         &self,
-        wanted: &str,
-        env: Option<String>,
+        open: Vec<Event>,
         by: Option<String>,
-    ) -> Result<Ack, DaemonError> {
-        let by = decider(by)?;
-        let mut open = self.view(|engine, now| engine.incidents(now)).await?;
-        open.retain(|event| event.id == *wanted || event.tool == *wanted);
-        open.retain(|event| env.as_ref().is_none_or(|env| *env == event.env));
-        let ack = match open.as_slice() {
-            [incident] => Ack::of(incident, &by, clock::now()),
-            [] => {
-                let problem =
-                    format!("{wanted:?} has no open incident: `shapewatch incidents` lists them");
-                return Err(DaemonError::not_found(problem));
-            }
-            several => {
-                let envs = Vec::from_iter(several.iter().map(|event| &*event.env)).join(", ");
-                let problem = format!(
-                    "{wanted:?} has several open incidents: name one of its environments, {envs}"
-                );
-                return Err(DaemonError::conflict(problem));
-            }
-        };
-        let saved = self
-            .store
-            .write(|db| mutes::save_ack(db, &ack).map(|()| ack));
-        let ack = saved.await?;
-        tracing::info!(incident = ack.incident, by, "acknowledged");
-        Ok(ack)
+    ) -> Result<Vec<Ack>, DaemonError> {
+        let (by, now) = (decider(by)?, clock::now());
+        let saved = self.store.write(move |db| {
+            let held = mutes::active(db, now)?;
+            let ack = |incident: &Event| match held.ack(&incident.id).filter(|it| it.by == by) {
+                Some(earlier) => Ok(earlier.clone()),
+                None => {
+                    let ack = Ack::of(incident, &by, now);
+                    tracing::info!(incident = ack.incident, by, "acknowledged");
+                    mutes::save_ack(db, &ack).map(|()| ack)
+                }
+            };
+            open.iter().map(ack).collect()
+        });
+        Ok(saved.await?)
     }
 
     /// Returns the silence, and how many of the known tools it covers.
@@ -71,9 +60,13 @@ impl Daemon {
         by: Option<String>,
     ) -> Result<(Silence, usize), DaemonError> {
         check_silence(&tool, [&env, &reason], duration).map_err(DaemonError::invalid)?;
+        let keys = self
+            .view(|engine, _| Vec::from_iter(engine.keys().cloned()))
+            .await?;
         let now = clock::now();
         let silence = Silence {
             id: format!("{:012x}", fastrand::u64(..1 << 48)),
+            exact: keys.iter().any(|key| *key.tool == tool),
             tool,
             env,
             by: decider(by)?,
@@ -82,9 +75,6 @@ impl Daemon {
             reason: reason.filter(|reason| !reason.is_empty()),
             lifted_by: None,
         };
-        let keys = self
-            .view(|engine, _| Vec::from_iter(engine.keys().cloned()))
-            .await?;
         let saved = self
             .store
             .write(|db| mutes::save_silence(db, &silence).map(|()| silence));

@@ -30,8 +30,7 @@ pub(crate) struct Column {
     pub calls: f64,
     pub errors: f64,
     pub changed: f64,
-    timed_calls: f64,
-    total_ms: f64,
+    median_ms: Option<f64>,
 }
 
 impl Column {
@@ -40,7 +39,7 @@ impl Column {
     }
 
     pub(crate) fn latency_ms(&self) -> Option<f64> {
-        (self.timed_calls > 0.0).then(|| self.total_ms / self.timed_calls)
+        self.median_ms
     }
 }
 
@@ -99,11 +98,9 @@ impl Axis {
                 column.calls += part * slice.calls as f64;
                 column.errors += part * slice.errors as f64;
                 column.changed += part * slice.changed as f64;
-                if let Some(median) = slice.latency_p50_ms {
-                    column.timed_calls += part * slice.calls as f64;
-                    column.total_ms += part * slice.calls as f64 * median;
-                }
             }
+            let within = slices.iter().filter(|it| it.from < to && from <= it.to);
+            column.median_ms = Slice::median_latency(within);
             column
         };
         (0..self.columns).map(column).collect()

@@ -4,10 +4,12 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::time::{Duration, Instant};
 
 use axum::extract::{FromRequest, Request};
 use axum::response::Redirect;
 use maud::{Markup, html};
+use tokio::sync::Mutex;
 
 use super::frame::Refusal;
 use crate::api::{self, ApiError};
@@ -15,9 +17,15 @@ use crate::api::{self, ApiError};
 /// What the handler of a form returns: the page that shows the result.
 pub(crate) type Done = Result<Redirect, Refusal>;
 
+const DOUBLE_CLICK: Duration = Duration::from_secs(2);
+
+/// The last form that was acted on, when, and where that led.
+static LAST_DONE: Mutex<Option<(String, Instant, Redirect)>> = Mutex::const_new(None);
+
 /// A posted form, or the query of a GET.
 #[derive(Default)]
 pub(crate) struct Form {
+    action: String,
     fields: Vec<(String, String)>,
     pub by: Option<String>,
 }
@@ -30,14 +38,30 @@ impl<S: Send + Sync> FromRequest<S> for Form {
         let by = name
             .filter(|name| !name.is_empty())
             .or(Some("dashboard".into()));
+        let action = request.uri().path().to_owned();
         match axum::Form::from_request(request, state).await {
-            Ok(axum::Form(fields)) => Ok(Self { fields, by }),
+            Ok(axum::Form(fields)) => Ok(Self { action, fields, by }),
             Err(refusal) => Err(ApiError::new(refusal.status(), refusal.body_text()).into()),
         }
     }
 }
 
 impl Form {
+    /// Acts on the form. The second half of a double click gets the answer of the first.
+    pub(crate) async fn once(&self, act: impl Future<Output = Done>) -> Done {
+        let name = format!("{} {:?} {}", self.action, self.by, self.digest());
+        let mut last = LAST_DONE.lock().await;
+        if let Some((done, at, result)) = &*last
+            && *done == name
+            && at.elapsed() < DOUBLE_CLICK
+        {
+            return Ok(result.clone());
+        }
+        let result = act.await?;
+        *last = Some((name, Instant::now(), result.clone()));
+        Ok(result)
+    }
+
     /// A field's values, without the empty ones.
     fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         let given = self

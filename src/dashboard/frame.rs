@@ -46,7 +46,7 @@ impl Page {
                     base href=(root);
                     link rel="icon" href="assets/icon.svg";
                     link rel="stylesheet" href="assets/style.css";
-                    @if is_live { script type="module" src="assets/live.js" {} }
+                    @if is_live { script defer src="assets/live.js" {} }
                 }
                 body {
                     header.top {

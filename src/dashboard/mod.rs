@@ -6,7 +6,9 @@ mod chaos;
 mod chart;
 mod form;
 mod frame;
+mod group;
 mod incident;
+mod listing;
 mod overview;
 mod parts;
 mod tool;
@@ -38,6 +40,8 @@ pub(crate) fn pages() -> Router<Daemon> {
         )
         .merge(overview::routes())
         .merge(incident::routes())
+        .merge(group::routes())
+        .merge(listing::routes())
         .merge(tool::routes())
         .merge(chaos::routes())
         .merge(trials::routes());

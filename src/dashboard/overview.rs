@@ -12,16 +12,15 @@ use maud::{Markup, html};
 use super::chart::sparkline;
 use super::form::{Done, Form, button};
 use super::frame::{Page, Shown};
-use super::parts::{self, Tone, card, count, counted, link, notice, prose, table, tool_link, when};
-use crate::alert::{Mutes, Silence, SinkStatus, percent};
+use super::listing::{self, Filter};
+use super::parts::{self, Tone, card, count, counted, notice, prose, table, tool_link, when};
+use crate::alert::{Silence, SinkStatus, percent};
+use crate::api::status::Status;
 use crate::daemon::Daemon;
-use crate::incident::{Event, EventKind, ProbeOutcome, Severity, ToolSummary};
-use crate::store::events;
-use crate::wire::clock;
+use crate::incident::{Event, ProbeOutcome, ToolState, ToolSummary};
 
 const TOOLS_PER_PAGE: usize = 100;
 const MOST_INCIDENTS: usize = 12;
-const MOST_RESOLVED: u32 = 5;
 
 pub(crate) fn routes() -> Router<Daemon> {
     Router::new()
@@ -29,45 +28,16 @@ pub(crate) fn routes() -> Router<Daemon> {
         .route("/silences/lift", post(lift))
 }
 
-struct Filter {
-    search: String,
-    env: String,
-    page: usize,
-}
-
-impl Filter {
-    fn keeps(&self, tool: &str, env: &str) -> bool {
-        (self.env.is_empty() || self.env == env)
-            && tool
-                .to_lowercase()
-                .contains(&self.search.trim().to_lowercase())
-    }
-
-    fn link_to_page(&self, page: usize) -> String {
-        link(
-            "./",
-            &[
-                ("q", &self.search),
-                ("env", &self.env),
-                ("page", &page.to_string()),
-            ],
-        )
-    }
-}
-
 async fn show(State(daemon): State<Daemon>, query: Form) -> Shown {
-    let filter = Filter {
-        search: query.text("q").unwrap_or_default(),
-        env: query.text("env").unwrap_or_default(),
-        page: query.optional("page")?.unwrap_or(1),
-    };
-    let look = daemon.view(|engine, now| (engine.summaries(now), engine.incidents(now)));
-    let (mut tools, mut open) = look.await?;
+    let filter = Filter::of(&query)?;
+    let mut open = daemon.view(|engine, now| engine.incidents(now)).await?;
     // While the store is away, the last known state and the reason are still worth showing.
-    let (sinks, mutes) = daemon.alerting().await.unwrap_or_default();
-    let resolved = daemon.store.read(|db| events::resolved(db, MOST_RESOLVED));
-    let mut resolved = resolved.await.unwrap_or_default();
-    let troubles = troubles(&daemon.problems.all(), &sinks);
+    let (_, mutes) = daemon.alerting().await.unwrap_or_default();
+    let status = Status::of(&daemon).await;
+    let (troubles, outlook) = (troubles(&status), outlook(&status));
+    let Status {
+        mut tools, sinks, ..
+    } = status;
     if tools.is_empty() {
         return Ok(Page::new(
             "Waiting for calls",
@@ -81,7 +51,8 @@ async fn show(State(daemon): State<Daemon>, query: Form) -> Shown {
     tools.sort_by(|a, b| (b.severity, &a.tool, &a.env).cmp(&(a.severity, &b.tool, &b.env)));
     open.retain(|event| filter.keeps(&event.tool, &event.env));
     open.sort_by_key(|event| Reverse((event.severity, event.first_seen)));
-    resolved.retain(|event| filter.keeps(&event.tool, &event.env));
+    let groups = listing::by_group(&open);
+    let resolved = filter.recently_resolved(&daemon).await;
     let headline = match all_open {
         0 => "No open incidents".into(),
         many => counted(many as u64, "open incident"),
@@ -89,41 +60,59 @@ async fn show(State(daemon): State<Daemon>, query: Form) -> Shown {
     let body = html! {
         (troubles)
         header.title #title {
-            div { h1 { (headline) } (tally(&open, all_open)) }
+            div { h1 { (headline) } (tally(&open, all_open, outlook)) }
             (search(&filter, &envs))
         }
         @if !open.is_empty() {
             ul.incidents #open {
-                @for event in open.iter().take(MOST_INCIDENTS) { (incident(event, &mutes)) }
-                @if open.len() > MOST_INCIDENTS {
-                    li.muted { "The other " (open.len() - MOST_INCIDENTS) " are at the top of the tools below." }
+                @for members in groups.iter().take(MOST_INCIDENTS) { (listing::group(members, &mutes)) }
+                @if let others @ 1.. = groups.iter().skip(MOST_INCIDENTS).flatten().count() {
+                    li.muted { "The other " (others) " are at the top of the tools below." }
                 }
             }
         }
         section.card #tools { (tool_list(&tools, &filter)) }
-        @if !resolved.is_empty() {
-            h2 { "Recently resolved" }
-            ul.incidents #resolved { @for event in &resolved { (incident(event, &mutes)) } }
-        }
+        (resolved)
         div.columns.even #alerting { (delivery(&sinks)) (silences(&mutes.silences)) }
     };
     Ok(Page::new(headline, body))
 }
 
 async fn lift(State(daemon): State<Daemon>, form: Form) -> Done {
-    let silence = form.required("silence")?;
-    daemon.lift(silence, None, form.by).await?;
-    Ok(Redirect::to(""))
+    form.once(async {
+        daemon
+            .lift(form.required("silence")?, None, form.by.clone())
+            .await?;
+        Ok(Redirect::to(""))
+    })
+    .await
 }
 
-fn troubles(problems: &[String], sinks: &[SinkStatus]) -> Markup {
+/// All that `shapewatch status` says of the daemon itself.
+fn troubles(status: &Status) -> Markup {
+    let sentence = |text: &str| html! { span.lines { (prose(&parts::capitalized(text))) } };
     html! {
-        @for problem in problems { (notice(Tone::Bad, html! { span.lines { "The daemon " (prose(problem)) } })) }
-        @for sink in sinks {
-            @if let Some(error) = &sink.error {
-                (notice(Tone::Bad, html! { "Alerts are not reaching " b { (sink.name) } ": " (error) }))
-            }
+        @for problem in &status.problems { (notice(Tone::Bad, sentence(problem))) }
+        @for note in &status.notes { (notice(Tone::Info, sentence(note))) }
+    }
+}
+
+/// What to say while no incident is open. It is good news only if every call was judged.
+fn outlook(status: &Status) -> Markup {
+    let learning = status
+        .tools
+        .iter()
+        .filter(|it| it.state == ToolState::Learning);
+    match learning.count() {
+        _ if !status.problems.is_empty() => Tone::Bad.mark("The daemon needs you"),
+        _ if status.rejected_calls + status.dropped_calls > 0 => {
+            Tone::Warn.mark("Some calls were not judged")
         }
+        0 => Tone::Good.mark("Nothing needs you"),
+        many => Tone::Plain.mark(format!(
+            "Too few responses to judge {}",
+            counted(many as u64, "tool")
+        )),
     }
 }
 
@@ -145,14 +134,14 @@ fn welcome(daemon: &Daemon) -> Markup {
     }
 }
 
-fn tally(open: &[Event], all: usize) -> Markup {
+fn tally(open: &[Event], all: usize, outlook: Markup) -> Markup {
     html! {
         p.row.muted {
             @for alike in open.chunk_by(|a, b| a.severity == b.severity) {
                 (Tone::from(alike[0].severity).mark(format!("{} {}", alike.len(), alike[0].severity)))
             }
             @if all > open.len() { span { (all - open.len()) " hidden by the filter" } }
-            @if all == 0 { (Tone::Good.mark("Nothing needs you")) }
+            @if all == 0 { (outlook) }
         }
     }
 }
@@ -166,41 +155,6 @@ fn search(filter: &Filter, envs: &BTreeSet<String>) -> Markup {
                 @for env in envs { option value=(env) selected[*env == filter.env] { (env) } }
             }
             noscript { button { "Filter" } }
-        }
-    }
-}
-
-fn incident(event: &Event, mutes: &Mutes) -> Markup {
-    let (tone, state) = parts::incident_state(event);
-    let is_open = event.event != EventKind::Resolved;
-    let changes = event.changes.iter().take(3).map(ToString::to_string);
-    let failures = event
-        .probes
-        .iter()
-        .flat_map(|probe| probe.failures.first())
-        .cloned();
-    let words = match &event.resolution {
-        Some(resolution) => resolution.clone(),
-        None if event.changes.is_empty() => Vec::from_iter(failures.take(2)).join("; "),
-        None => Vec::from_iter(changes).join("; "),
-    };
-    html! {
-        li.(tone.class()).quiet[!is_open || event.severity == Severity::Info] id={ "incident-" (event.id) } {
-            (tone.badge(state))
-            div {
-                p.row {
-                    a.stretched href={ "incidents/" (event.id) } { b { (event.tool) } ": " (event.title) }
-                    span.chip { (event.env) }
-                    @if event.drill { span.chip { "drill" } }
-                    @if let Some(ack) = mutes.ack(&event.id) { span.chip { "acknowledged by " (ack.by) } }
-                    @if is_open && mutes.silence(&event.tool, &event.env, clock::now()).is_some() { span.chip { "silenced" } }
-                }
-                p.muted { (prose(&words)) @if is_open && event.changes.len() > 3 { "; and " (event.changes.len() - 3) " more" } }
-            }
-            div.figures {
-                @if is_open && event.changed_calls > 0 { p { b { (percent(event.window_share)) } " of responses" } }
-                p.muted { @if is_open { "began " (when(event.first_seen)) } @else { (when(event.at)) } }
-            }
         }
     }
 }
@@ -231,9 +185,9 @@ fn tool_list(tools: &[ToolSummary], filter: &Filter) -> Markup {
         }
         @if pages > 1 {
             nav.row.pages aria-label="Pages" {
-                @if page > 1 { a href=(filter.link_to_page(page - 1)) { "← Previous" } }
+                @if page > 1 { a href=(filter.link("./", page - 1)) { "← Previous" } }
                 span.muted { "Page " (page) " of " (pages) }
-                @if page < pages { a href=(filter.link_to_page(page + 1)) { "Next →" } }
+                @if page < pages { a href=(filter.link("./", page + 1)) { "Next →" } }
             }
         }
     }
@@ -263,7 +217,12 @@ fn tool_row(tool: &ToolSummary) -> Markup {
             td.wide { (sparkline(hourly, hourly.iter().copied().max().unwrap_or(0), &counted(hourly.iter().sum(), "call"))) }
             td.num.wide { (count(tool.calls)) }
             td.num { (share(tool.changed_share)) }
-            td.num.wide { (share(tool.error_rate)) }
+            td.num.wide {
+                @if tool.window_calls > 0 { (share(tool.error_rate)) } @else {
+                    (share(tool.last_window.error_rate()))
+                    @if let (Some(time), 1..) = (tool.last_seen, tool.last_window.errors) { small { (when(time)) } }
+                }
+            }
             td.wide { @match worst.map(parts::probe_state) {
                 Some((tone, word)) => (tone.mark(word)),
                 None => span.muted { "none" },

@@ -9,6 +9,7 @@ use maud::{Markup, html};
 use super::chart::{Axis, Bar, Chart, Column};
 use super::form::{Done, Form, button, confirmed};
 use super::frame::{Page, Shown};
+use super::listing::Filter;
 use super::parts::{
     self, Tone, capitalized, card, count, counted, meter, millis, notice, prose, stat, table,
     tool_link, when,
@@ -16,10 +17,10 @@ use super::parts::{
 use super::verdicts::verdicts;
 use crate::alert::{percent, span};
 use crate::api::ApiError;
-use crate::api::decisions::{Accept, Retire};
+use crate::api::decisions::{Accept, Receipt, Retire};
 use crate::daemon::Daemon;
 use crate::drift::{PathView, ShapeView};
-use crate::incident::{ToolDetail, ToolSummary};
+use crate::incident::{ProbeOutcome, ToolDetail, ToolSummary};
 use crate::shape::Path;
 use crate::store::probes::{self, Stretch};
 use crate::wire::clock;
@@ -55,6 +56,13 @@ async fn show(State(daemon): State<Daemon>, query: Form) -> Shown {
     let (tool, reasons) = tool.ok_or_else(|| ApiError::not_found("the tool has expired"))?;
     let summary = &tool.summary;
     let (tone, state) = parts::tool_state(summary);
+    let own = Filter {
+        search: name.clone(),
+        is_exact: true,
+        env: summary.env.clone(),
+        page: 1,
+    };
+    let resolved = own.recently_resolved(&daemon).await;
     let body = html! {
         header.title #title { div { p.row { (tone.badge(state)) span.chip { (summary.env) } } h1 { (summary.tool) } } }
         @if let Some(id) = &summary.incident { (notice(tone, html! { a href={ "incidents/" (id) } { "This tool has an open incident." } })) }
@@ -64,6 +72,7 @@ async fn show(State(daemon): State<Daemon>, query: Form) -> Shown {
         div.columns.even #shapes { (fields(&tool.paths)) div.stack { (variants(&tool)) (decisions(&tool)) } }
         (verdicts(&reasons))
         div #probes { (probes(summary, &history)) }
+        (resolved)
     };
     Ok(Page::new(name, body))
 }
@@ -74,10 +83,9 @@ async fn retire(State(daemon): State<Daemon>, form: Form) -> Done {
         fingerprint: form.text("fingerprint"),
         by: form.by.clone(),
     };
-    let receipt = request
-        .apply(&daemon, &form.required::<String>("name")?)
-        .await?;
-    Ok(Redirect::to(&tool_link(&receipt.tool, &receipt.env)))
+    let name: String = form.required("name")?;
+    form.once(async { Ok(back_to_tool(&request.apply(&daemon, &name).await?)) })
+        .await
 }
 
 async fn undo(State(daemon): State<Daemon>, form: Form) -> Done {
@@ -89,21 +97,33 @@ async fn undo(State(daemon): State<Daemon>, form: Form) -> Done {
         undo: true,
         dry_run: false,
     };
-    let receipt = request
-        .apply(&daemon, &form.required::<String>("name")?)
-        .await?;
-    Ok(Redirect::to(&tool_link(&receipt.tool, &receipt.env)))
+    let name: String = form.required("name")?;
+    form.once(async { Ok(back_to_tool(&request.apply(&daemon, &name).await?)) })
+        .await
 }
 
+fn back_to_tool(receipt: &Receipt) -> Redirect {
+    Redirect::to(&tool_link(&receipt.tool, &receipt.env))
+}
+
+/// A tool that has not been called lately shows its last known figures, with their age.
 fn figures(tool: &ToolSummary) -> Markup {
-    let recent = format!("of {}", counted(tool.window_calls, "recent call"));
+    let (known, week) = (&tool.last_window, &tool.week);
     let last = html! { @match tool.last_seen { Some(time) => { "last call " (when(time)) }, None => "none so far" } };
+    let age = html! { @if let (Some(time), 0) = (tool.last_seen, tool.window_calls) { ", " (when(time)) } };
+    let share = |share, of| if of > 0 { percent(share) } else { "–".into() };
+    let recent = match tool.window_calls {
+        0 => "no recent call".into(),
+        calls => format!("of {}", counted(calls, "recent call")),
+    };
+    let failed = html! { "of the last " (counted(known.calls, "call")) (age) "; " (share(week.error_rate(), week.calls)) " in 7 days" };
+    let latency = html! { "95th percentile: " (millis(known.latency_p95_ms)) (age) "; median in 7 days: " (millis(week.latency_p50_ms)) };
     html! {
         dl.stats #figures {
             (stat("Calls in 7 days", count(tool.calls), last))
-            (stat("Changed", percent(tool.changed_share), &recent))
-            (stat("Failed", percent(tool.error_rate), &recent))
-            (stat("Median latency", millis(tool.latency_p50_ms), format!("95th percentile: {}", millis(tool.latency_p95_ms))))
+            (stat("Changed", share(tool.changed_share, tool.window_calls), recent))
+            (stat("Failed", share(known.error_rate(), known.calls), failed))
+            (stat("Median latency", millis(known.latency_p50_ms), latency))
         }
     }
 }
@@ -200,10 +220,10 @@ fn variants(tool: &ToolDetail) -> Markup {
                         (parts::diff(&shape.diff))
                     }
                 }
-                (confirmed("Retire", html! {
+                @if shape.retired { p { span.chip { "retired" } } } @else { (confirmed("Retire", html! {
                     p.muted { "If this shape keeps coming or returns, that is an alert." }
                     (button("Retire this shape", "tools/retire", &[("name", name), ("env", env), ("fingerprint", &shape.fingerprint)]))
-                }))
+                })) }
             }
         }
     };
@@ -227,12 +247,12 @@ fn decisions(tool: &ToolDetail) -> Markup {
         html! {
             ul.list {
                 @for rule in &tool.accepted {
-                    li {
+                    li id=(rule.id()) {
                         div {
                             p { (prose(&rule.change.to_string())) @if rule.retired { " " span.chip { "old side retired" } } }
                             @if let Some(time) = rule.old_last_seen { p.muted { "old side last seen " (when(time)) } }
                         }
-                        (button("Undo", "tools/undo", &[key[0], key[1], ("only", &rule.change.path.to_string())]))
+                        (button("Undo", "tools/undo", &[key[0], key[1], ("only", &rule.id())]))
                     }
                 }
             }
@@ -263,8 +283,17 @@ fn probes(tool: &ToolSummary, history: &[Stretch]) -> Markup {
             }
         }
     };
-    let rows =
-        html! { @for stretch in history.iter().rev().take(MOST_STRETCHES) { (row(stretch)) } };
+    // How each probe stands comes first and whole, so that one that flaps hides no other.
+    let mut probes = std::collections::BTreeSet::new();
+    let (mut latest, earlier): (Vec<_>, Vec<_>) = history
+        .iter()
+        .rev()
+        .partition(|it| probes.insert(&it.probe));
+    latest.sort_by_key(|it| it.outcome == ProbeOutcome::Passed);
+    let shown = latest
+        .into_iter()
+        .chain(earlier.into_iter().take(MOST_STRETCHES));
+    let rows = html! { @for stretch in shown { (row(stretch)) } };
     card(
         "Probe history",
         html! {

@@ -118,6 +118,17 @@ impl Change {
             && words(self) == words(other)
     }
 
+    /// Equal for changes that say the same thing, whatever their figures.
+    pub fn id(&self) -> String {
+        let has_figures = matches!(self.kind, ChangeKind::Failing | ChangeKind::Silent);
+        let words = (!has_figures).then_some((&self.was, &self.now));
+        let all = serde_json::json!([self.kind, self.path, self.to, self.breaking, words]);
+        format!(
+            "change-{}",
+            &blake3::hash(all.to_string().as_bytes()).to_hex()[..12]
+        )
+    }
+
     pub fn from_to(self, was: impl Into<String>, now: impl Into<String>) -> Self {
         Self {
             was: Some(was.into()),
@@ -187,6 +198,9 @@ impl fmt::Display for Change {
             ChangeKind::Respelled => write!(f, "{path} spells a known word another way"),
             ChangeKind::Stuck => write!(f, "{path} used to vary and is stuck on one value"),
             ChangeKind::Capped => write!(f, "{path} now stops at {now}"),
+            ChangeKind::Failing if self.was.is_none() => {
+                f.write_str("every call so far has failed")
+            }
             ChangeKind::Failing => write!(f, "failed calls rose from {was} to {now}"),
             ChangeKind::Silent => write!(f, "no call for {now}; the longest gap before was {was}"),
             ChangeKind::Rewritten if self.path.steps().is_empty() => f.write_str(now),

@@ -53,6 +53,8 @@ pub(crate) struct Detail<'a, Traits = Vec<(NodeId, Trait)>> {
     pub names: Vec<(LabelId, Label)>,
     pub agent: Option<&'a str>,
     pub trace_id: Option<&'a str>,
+    /// A failed call's status or exception class.
+    pub error: Option<&'a str>,
     pub traits: Traits,
 }
 

@@ -28,13 +28,13 @@ pub use count::{Counter, LONGEST_NAME, Refusal, Roster};
 pub use delta::{DamagedError, Delta};
 pub use history::Slice;
 pub use judge::Level;
-pub use monitor::{Explanation, PathView, RuleError, ShapeView};
+pub use monitor::{Explanation, PathView, RuleError, ShapeView, Tally};
 pub use observation::{Observation, Reply, ToolKey};
 pub use settings::{Settings, ToolSettings};
 
 pub(crate) use count::Walked;
 pub(crate) use delta::Part;
 pub(crate) use history::is_busy;
-pub(crate) use monitor::{Closed, Findings, Monitor, Reader, Turn};
+pub(crate) use monitor::{Closed, Findings, Monitor, Reach, Reader, Turn};
 pub(crate) use released::ReleasedMemory;
 pub(crate) use thresholds::LEAST_SILENCE;

@@ -33,7 +33,7 @@ impl fmt::Display for ToolKey {
 pub enum Reply<'a> {
     /// The raw response. It is read as JSON if it is JSON, and is `text` otherwise.
     Bytes(&'a [u8]),
-    /// The call failed. Why is not kept, since error messages quote values.
+    /// The call failed. Its message is not kept, since messages quote values.
     Failed,
     /// The call succeeded, but its response was not captured.
     #[default]
@@ -49,6 +49,8 @@ pub struct Observation<'a> {
     /// Defaults to now.
     pub at: Option<Timestamp>,
     pub status: Option<u16>,
+    /// What a failed call said of itself. It is kept only if it is the name of an exception's class.
+    pub error: Option<&'a str>,
     pub latency_ms: Option<f64>,
     pub agent: Option<&'a str>,
     pub trace_id: Option<&'a str>,
@@ -60,7 +62,35 @@ pub struct Observation<'a> {
     pub request_kind: Option<&'a str>,
 }
 
+/// How the names of exceptions end. Any other word could be a value.
+const CLASS_ENDINGS: [&str; 9] = [
+    "Error",
+    "Exception",
+    "Timeout",
+    "Failure",
+    "Fault",
+    "Refused",
+    "Denied",
+    "Exceeded",
+    "NotFound",
+];
+const LONGEST_CLASS: usize = 64;
+
 impl Observation<'_> {
+    /// A failed call's status, else its exception's class.
+    pub(crate) fn cause_of_failure(&self) -> Option<String> {
+        let status = self.status.filter(|status| !(200..300).contains(status));
+        let is_class = |name: &&str| {
+            name.len() <= LONGEST_CLASS
+                && name
+                    .bytes()
+                    .all(|it| it.is_ascii_alphabetic() || b"._".contains(&it))
+                && CLASS_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        };
+        let class = || self.error.filter(is_class).map(String::from);
+        status.map(|status| status.to_string()).or_else(class)
+    }
+
     /// A failed call counts toward the error rate only.
     #[inline]
     pub fn has_failed(&self) -> bool {

@@ -21,6 +21,8 @@ pub struct Settings {
     pub contracts: Vec<Contract>,
     /// The paths that each tool's probes require.
     pub probed: BTreeMap<ToolKey, Vec<Path>>,
+    /// The hosts and MCP servers that each tool's probes call.
+    pub servers: BTreeMap<ToolKey, Vec<String>>,
     /// Keys every hash of a value or a request. All daemons on one store share it.
     pub secret: [u8; 32],
     /// The most tools to watch, counting each environment.
@@ -50,6 +52,12 @@ pub struct ToolSettings {
     pub window: Duration,
     /// Whether a steadily busy tool that stops being called is an incident.
     pub alert_on_silence: bool,
+    /// The team or person to tell. Alerts name it, and a sink's `owners` routes by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// Where to read what to do, usually an address. Alerts quote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runbook: Option<String>,
 }
 
 impl Default for Settings {
@@ -59,6 +67,7 @@ impl Default for Settings {
             tools: BTreeMap::new(),
             contracts: Vec::new(),
             probed: BTreeMap::new(),
+            servers: BTreeMap::new(),
             secret: [0; 32],
             max_tools: 5000,
             strict: false,
@@ -77,6 +86,8 @@ impl Default for ToolSettings {
             min_share: 0.002,
             window: 10 * MINUTE,
             alert_on_silence: true,
+            owner: None,
+            runbook: None,
         }
     }
 }

@@ -1,7 +1,12 @@
 //! People accept a change, take that back, or retire its old side.
 
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
 use super::lifecycle::Cause;
 use super::tool::Tool;
+use super::view::acceptance_id;
 use super::{Decision, Engine, Event};
 use crate::drift::{Change, RuleError, ToolKey};
 use crate::shape::Path;
@@ -9,6 +14,45 @@ use crate::shape::time::Timestamp;
 
 const MAX_DECISIONS: usize = 100;
 const CHANGES_NAMED: usize = 5;
+
+/// What a person points at.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub enum Pick {
+    /// Whatever is at this path when the decision arrives.
+    Path(Path),
+    /// Exactly the open change, or the acceptance, that a page showed.
+    Id(String),
+}
+
+impl FromStr for Pick {
+    type Err = <Path as FromStr>::Err;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let hash = text.strip_prefix("change-").and_then(|it| it.get(..12));
+        match hash.is_some_and(|it| it.bytes().all(|digit| digit.is_ascii_hexdigit())) {
+            true => Ok(Self::Id(text.into())),
+            false => text.parse().map(Self::Path),
+        }
+    }
+}
+
+impl TryFrom<String> for Pick {
+    type Error = <Self as FromStr>::Err;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+impl From<Pick> for String {
+    fn from(pick: Pick) -> Self {
+        match pick {
+            Pick::Path(path) => path.to_string(),
+            Pick::Id(id) => id,
+        }
+    }
+}
 
 #[derive(Debug)]
 pub struct Decided {
@@ -31,16 +75,18 @@ pub enum DecisionError {
     NothingAccepted(ToolKey),
     #[error("there is no such change at {path}; these paths have one: {known}")]
     UnknownPath { path: Path, known: String },
+    #[error("that change has ended, or someone has already decided about it: look at it again")]
+    Overtaken,
     #[error(transparent)]
     Rule(#[from] RuleError),
 }
 
 impl Engine {
-    /// Allows the open changes at the paths in `only`, or all if it is empty.
+    /// Allows the open changes that `only` picks, or all if it is empty.
     pub fn accept(
         &mut self,
         key: &ToolKey,
-        only: &[Path],
+        only: &[Pick],
         by: &str,
         now: Timestamp,
         dry_run: bool,
@@ -50,7 +96,9 @@ impl Engine {
                 Some(_) => DecisionError::OnlyProbes,
                 None => DecisionError::NothingOpen,
             };
-            let changes = chosen(tool.changes(), only)?.ok_or_else(|| nothing(key.clone()))?;
+            let open = tool.changes().into_iter().map(|it| (it.id(), it));
+            let picked = chosen(open.collect(), only)?.ok_or_else(|| nothing(key.clone()))?;
+            let changes = Vec::from_iter(picked.into_iter().map(|(_, change)| change));
             if !dry_run {
                 let declared = tool
                     .record
@@ -59,18 +107,21 @@ impl Engine {
                     .into_iter()
                     .filter(|change| changes.contains(change));
                 tool.record.probes.allow(declared, by, now);
-                tool.monitor
-                    .accept(|change| changes.contains(change), by, now);
+                tool.monitor.accept(
+                    |change| changes.iter().any(|it| it.is_same(change)),
+                    by,
+                    now,
+                );
             }
             Ok(changes)
         })
     }
 
-    /// Takes back the accepted changes at the paths in `only`, or those accepted last.
+    /// Takes back the accepted changes that `only` picks, or those accepted last.
     pub fn unaccept(
         &mut self,
         key: &ToolKey,
-        only: &[Path],
+        only: &[Pick],
         by: &str,
         now: Timestamp,
         dry_run: bool,
@@ -86,19 +137,15 @@ impl Engine {
             let candidates = accepted
                 .into_iter()
                 .filter(|rule| rule.at >= from)
-                .map(|rule| rule.change)
+                .map(|rule| (rule.id(), rule.change))
                 .collect();
-            let changes = chosen(candidates, only)?
+            let picked = chosen(candidates, only)?
                 .ok_or_else(|| DecisionError::NothingAccepted(key.clone()))?;
+            let (ids, changes): (Vec<_>, _) = picked.into_iter().unzip();
             if !dry_run {
-                tool.record
-                    .probes
-                    .allowed
-                    .retain(|rule| rule.at < from || !changes.contains(&rule.change));
-                tool.monitor.unaccept(
-                    |rule| rule.at >= from && changes.contains(&rule.change),
-                    now,
-                );
+                let is_picked = |change: &Change, at| ids.contains(&acceptance_id(change, at));
+                (tool.record.probes.allowed).retain(|rule| !is_picked(&rule.change, rule.at));
+                (tool.monitor).unaccept(|rule| is_picked(&rule.change, rule.at), now);
             }
             Ok(changes)
         })
@@ -168,29 +215,35 @@ impl Engine {
             what: format!("{verb}: {}", named.join("; ")),
         });
         decisions.drain(..decisions.len().saturating_sub(MAX_DECISIONS));
-        let events =
+        let mut events =
             Vec::from_iter(tool.settle(Cause::Accepted { by }, &self.settings.secret, now));
+        self.group(&mut events);
         Ok(Decided { changes, events })
     }
 }
 
-/// The changes whose old or new path is in `only`, or all if it is empty. `None` if there are none.
-fn chosen(mut changes: Vec<Change>, only: &[Path]) -> Result<Option<Vec<Change>>, DecisionError> {
-    let is_at =
-        |change: &Change, path: &Path| change.path == *path || change.to.as_ref() == Some(path);
-    if changes.is_empty() {
-        return Ok(None);
-    }
-    if let Some(path) = only
+/// A change, after the id that picks it.
+type Named = (String, Change);
+
+/// The changes that `only` picks, or all if it is empty. `None` if there are none.
+fn chosen(mut changes: Vec<Named>, only: &[Pick]) -> Result<Option<Vec<Named>>, DecisionError> {
+    let picks = |pick: &Pick, (id, change): &Named| match pick {
+        Pick::Path(path) => change.path == *path || change.to.as_ref() == Some(path),
+        Pick::Id(wanted) => wanted == id,
+    };
+    match only
         .iter()
-        .find(|path| !changes.iter().any(|change| is_at(change, path)))
+        .find(|pick| !changes.iter().any(|it| picks(pick, it)))
     {
-        let known = Vec::from_iter(changes.iter().map(|change| change.path.to_string())).join(", ");
-        return Err(DecisionError::UnknownPath {
+        Some(Pick::Id(_)) => Err(DecisionError::Overtaken),
+        _ if changes.is_empty() => Ok(None),
+        Some(Pick::Path(path)) => Err(DecisionError::UnknownPath {
             path: path.clone(),
-            known,
-        });
+            known: Vec::from_iter(changes.iter().map(|(_, it)| it.path.to_string())).join(", "),
+        }),
+        None => {
+            changes.retain(|it| only.is_empty() || only.iter().any(|pick| picks(pick, it)));
+            Ok(Some(changes))
+        }
     }
-    changes.retain(|change| only.is_empty() || only.iter().any(|path| is_at(change, path)));
-    Ok(Some(changes))
 }

@@ -65,11 +65,12 @@ impl Engine {
 
     /// Counts and judges calls, each at its own time. The events wait to be taken.
     pub fn apply(&mut self, delta: &Delta) {
+        let mut events = Vec::new();
         for (key, parts) in delta.tools() {
-            let events = self.read(key, parts);
-            self.events
-                .extend(events.into_iter().map(|(_, event)| event));
+            events.extend(self.read(key, parts).into_iter().map(|(_, event)| event));
         }
+        self.group(&mut events);
+        self.events.extend(events);
     }
 
     /// Each event comes with the place of the call at which it happened.
@@ -103,6 +104,7 @@ impl Engine {
 
     /// Sees to what time and settings change, and takes all events. Call it about once a second.
     pub fn judge(&mut self, now: Timestamp) -> Vec<Event> {
+        let grouped = self.events.len();
         for tool in self.tools.values_mut() {
             self.events
                 .extend(tool.settle_settings(&self.settings.secret, now));
@@ -111,7 +113,9 @@ impl Engine {
         if !(last..last + MINUTE).contains(&now) {
             self.sweep(now);
         }
-        self.take_events()
+        let mut events = self.take_events();
+        self.group(&mut events[grouped..]);
+        events
     }
 
     /// Looks for silence, adoptions and abandoned tools.
@@ -154,7 +158,9 @@ impl Engine {
         let (secret, now) = (self.settings.secret, verdict.status.at);
         let tool = self.tool(&verdict.key);
         tool.record.probes.record(verdict);
-        Vec::from_iter(tool.settle(Cause::Probe, &secret, now))
+        let mut events = Vec::from_iter(tool.settle(Cause::Probe, &secret, now));
+        self.group(&mut events);
+        events
     }
 
     /// Forgets the verdicts of probes that are no longer configured.

@@ -1,5 +1,6 @@
 //! What is told about an incident: `replay` prints it, webhooks carry it, the API lists it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -8,6 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::ProbeStatus;
 use crate::drift::Change;
 use crate::shape::time::Timestamp;
+
+/// A group is named after its first incident, with this in front.
+pub(super) const GROUP_PREFIX: &str = "group-";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -38,6 +42,9 @@ pub struct Event {
     pub id: String,
     /// Counts the incident's events from 1, so `id` and `sequence` name one event.
     pub sequence: u32,
+    /// Equal for incidents with one cause. Empty in the events of release 0.1.
+    #[serde(default)]
+    pub group: String,
     pub tool: String,
     pub env: String,
     pub at: Timestamp,
@@ -51,24 +58,65 @@ pub struct Event {
     pub window_share: f64,
     /// The changed responses since `first_seen`.
     pub changed_calls: u64,
+    /// The share of calls that changed since it began. In a resolution, while it lasted.
+    #[serde(default)]
+    pub share_since: f64,
+    /// The failed calls since it began, by status or exception class, else under `other`.
+    #[serde(default)]
+    pub errors: BTreeMap<String, u64>,
     /// `success` while calls succeed about as often as before, else `error`.
     pub status: String,
     /// The share of the window's calls that failed.
     pub error_rate: f64,
     /// The relative change of the median latency, where both periods have one.
     pub latency_delta: Option<f64>,
+    /// Those that are open. A resolution lists all that the incident had.
     pub changes: Vec<Change>,
     /// The commonest old shape against the commonest changed one: `-` and `+` lines.
     pub diff: Vec<String>,
     pub probes: Vec<ProbeStatus>,
     pub agents: Vec<String>,
     pub trace_ids: Vec<String>,
+    /// From the tool's settings.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runbook: Option<String>,
     /// Why it ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolution: Option<String>,
     /// The change was injected on purpose, to test the alert path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drill: bool,
+}
+
+impl Event {
+    /// The name of its group. An incident from release 0.1 is alone in one.
+    pub fn group_name(&self) -> String {
+        match self.group.as_str() {
+            "" => format!("{GROUP_PREFIX}{}", self.id),
+            group => group.into(),
+        }
+    }
+
+    /// What sets its group's name apart from the others.
+    pub(crate) fn group_key(&self) -> &str {
+        self.group.strip_prefix(GROUP_PREFIX).unwrap_or(&self.id)
+    }
+
+    /// `share_since`, or the nearest that release 0.1 recorded.
+    pub fn share(&self) -> f64 {
+        match self.share_since {
+            0.0 => self.window_share,
+            share => share,
+        }
+    }
+
+    /// The status or exception class with the most failed calls.
+    pub fn commonest_error(&self) -> Option<&str> {
+        let commonest = self.errors.iter().max_by_key(|(_, calls)| **calls);
+        commonest.map(|(cause, _)| cause.as_str())
+    }
 }
 
 impl fmt::Display for EventKind {

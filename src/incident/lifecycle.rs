@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::tool::Tool;
 use super::{Event, EventKind, Severity};
-use crate::drift::{Change, ChangeKind, Closed, Turn};
+use crate::drift::{Change, ChangeKind, Closed, Reach, Turn};
 use crate::shape::time::Timestamp;
+
+/// The most changes that an incident remembers after they have ended.
+const MOST_ENDED: usize = 200;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Incident {
@@ -16,6 +19,37 @@ pub(crate) struct Incident {
     peak: Severity,
     /// The probes that have failed during it. One that flaps is news only once.
     failed_probes: BTreeSet<String>,
+    /// The changes that it had, and that are no longer open.
+    #[serde(default)]
+    ended: Vec<Change>,
+    /// That of its gravest changes, as last counted.
+    #[serde(default)]
+    reach: Reach,
+}
+
+impl Incident {
+    /// Keeps what was told, before it gives way to the changes that are `open` now.
+    fn remember(&mut self, open: &[Change], reach: Reach) {
+        let told = &self.latest.changes;
+        if told.iter().any(|it| it.kind != ChangeKind::Redeclared) {
+            self.reach = self.reach.max(reach);
+        }
+        let is_among = |all: &[Change], change: &Change| all.iter().any(|it| it.is_same(change));
+        for change in told.iter().filter(|it| !is_among(open, it)) {
+            if !is_among(&self.ended, change) && (open.is_empty() || self.ended.len() < MOST_ENDED)
+            {
+                // Its evidence is that of the last event, and not of its end.
+                self.ended.push(Change {
+                    evidence: None,
+                    ..change.clone()
+                });
+            }
+        }
+    }
+}
+
+fn rounded(share: f64) -> f64 {
+    (share * 1000.0).round() / 1000.0 + 0.0
 }
 
 /// What may have ended an incident.
@@ -85,19 +119,11 @@ impl Tool {
         // A probe's run or a call's own time may be earlier than an event that is already out.
         let now = (self.record.incident.as_ref()).map_or(now, |it| it.latest.at.max(now));
         let changes = self.changes();
+        if let Some(incident) = &mut self.record.incident {
+            incident.remember(&changes, self.monitor.reach());
+        }
         let Some((severity, title)) = self.assess(&changes) else {
-            let Incident { latest, peak, .. } = self.record.incident.take()?;
-            let resolution = Some(cause.in_words(&latest));
-            let (sequence, probes) = (latest.sequence + 1, self.record.probes.statuses());
-            return Some(Event {
-                event: EventKind::Resolved,
-                sequence,
-                at: now,
-                severity: peak,
-                probes,
-                resolution,
-                ..latest
-            });
+            return self.resolve(cause, now);
         };
         let mut incident = self
             .record
@@ -123,6 +149,10 @@ impl Tool {
             () => None,
         };
         (last.severity, last.title, last.changes) = (severity, title.into(), changes);
+        if incident.peak == Severity::Info && severity > Severity::Info {
+            // What pages is dated by its own start, and not by a harmless change before it.
+            last.first_seen = now;
+        }
         incident.peak = incident.peak.max(severity);
         let event = kind.map(|event| {
             *last = Event {
@@ -134,6 +164,31 @@ impl Tool {
         });
         self.record.incident = Some(incident);
         event
+    }
+
+    /// Ends the incident with an event that sums all of it up.
+    fn resolve(&mut self, cause: Cause, now: Timestamp) -> Option<Event> {
+        let Incident {
+            latest,
+            peak,
+            mut ended,
+            reach,
+            ..
+        } = self.record.incident.take()?;
+        ended.sort_by_key(|change| !change.breaking);
+        Some(Event {
+            event: EventKind::Resolved,
+            sequence: latest.sequence + 1,
+            at: now,
+            severity: peak,
+            probes: self.record.probes.statuses(),
+            resolution: Some(cause.in_words(&latest)),
+            changes: ended,
+            changed_calls: reach.changed_calls,
+            share_since: rounded(reach.share()),
+            errors: self.monitor.errors_since(latest.first_seen),
+            ..latest
+        })
     }
 
     /// The open incident, with the figures of this moment.
@@ -167,11 +222,20 @@ impl Tool {
             () if has_drift && (was_confirmed || probes.has_broken_assertion()) => {
                 (Severity::Critical, "known contract assertion failed")
             }
+            () if has_drift && self.monitor.is_retired_back() => {
+                (Severity::Warning, "a retired shape is back")
+            }
             () if drift.any(|change| change.kind != ChangeKind::Redeclared) => {
                 (Severity::Warning, "new response variant")
             }
             () if probes.failing().next().is_some() => (Severity::Warning, "probe failed"),
             () if has_drift => (Severity::Warning, "tool declaration changed"),
+            () if changes
+                .iter()
+                .any(|it| it.kind == ChangeKind::Failing && it.was.is_none()) =>
+            {
+                (Severity::Warning, "no call has succeeded")
+            }
             () if has(ChangeKind::Failing) => (Severity::Warning, "error rate jumped"),
             () if has(ChangeKind::Silent) => (Severity::Warning, "tool went silent"),
             () if changes.is_empty() => return None,
@@ -204,19 +268,26 @@ impl Tool {
             latest,
             peak: Severity::Info,
             failed_probes: BTreeSet::new(),
+            ended: Vec::new(),
+            reach: Reach::default(),
         }
     }
 
     fn with_figures(&self, event: &Event, now: Timestamp) -> Event {
         let figures = self.monitor.figures(now);
-        let rounded = |share: f64| (share * 1000.0).round() / 1000.0 + 0.0;
         let is_failing = event
             .changes
             .iter()
             .any(|change| change.kind == ChangeKind::Failing);
+        let first_seen = figures.first_seen.unwrap_or(now).min(event.first_seen);
+        let settings = self.monitor.settings();
         Event {
             at: now,
-            first_seen: figures.first_seen.unwrap_or(event.first_seen),
+            first_seen,
+            share_since: rounded(figures.share_since),
+            errors: self.monitor.errors_since(first_seen),
+            owner: settings.owner.clone(),
+            runbook: settings.runbook.clone(),
             baseline_share: rounded(figures.baseline_share),
             window_share: rounded(figures.window_share),
             changed_calls: figures.changed_calls,

@@ -5,6 +5,7 @@
 mod decisions;
 mod engine;
 mod event;
+mod groups;
 mod lifecycle;
 mod probes;
 mod replay;
@@ -13,7 +14,7 @@ mod verdict;
 mod view;
 
 pub use crate::drift::{PathView, ShapeView, Slice};
-pub use decisions::{Decided, DecisionError};
+pub use decisions::{Decided, DecisionError, Pick};
 pub use engine::{Engine, Saved};
 pub use event::{Event, EventKind, Severity};
 pub use replay::Replay;

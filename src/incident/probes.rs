@@ -127,6 +127,11 @@ impl Probes {
             .collect()
     }
 
+    /// The MCP servers that were heard to declare something of this tool.
+    pub(crate) fn servers(&self) -> impl Iterator<Item = &str> {
+        self.latest.values().filter_map(|it| it.status.server())
+    }
+
     pub(crate) fn has_broken_assertion(&self) -> bool {
         self.latest.values().any(|latest| latest.is_broken)
     }

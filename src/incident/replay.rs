@@ -84,6 +84,8 @@ impl Replay {
                 places.entry(counter.key_of(tool)).or_default().push(place);
             }
             events.sort_by_key(|(key, call, _)| places[key][*call]);
+            self.engine
+                .group(events.iter_mut().map(|(.., event)| event));
             self.events
                 .extend(events.into_iter().map(|(.., event)| event));
         }

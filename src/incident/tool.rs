@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Decision;
+use super::groups::Onset;
 use super::lifecycle::Incident;
 use super::probes::Probes;
 use crate::drift::{Change, DamagedError, Findings, Monitor, ReleasedMemory, Settings, ToolKey};
@@ -33,6 +34,7 @@ pub(crate) struct Record {
     pub incident: Option<Incident>,
     /// How many incidents it has had, which keeps their ids apart.
     pub incidents: u64,
+    pub onset: Option<Onset>,
     pub probes: Probes,
     pub decisions: Vec<Decision>,
 }

@@ -65,6 +65,11 @@ impl Verdict {
 }
 
 impl ProbeStatus {
+    /// The MCP server whose declarations these are. Their source is `SERVER for AGENT`.
+    pub(super) fn server(&self) -> Option<&str> {
+        Some(self.name.strip_prefix(OVERHEARD)?.split_once(" for ")?.0)
+    }
+
     pub(super) fn is_overheard(&self) -> bool {
         self.name.starts_with(OVERHEARD)
     }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tool::Tool;
 use super::{Engine, Event, ProbeStatus, Severity};
-use crate::drift::{Change, Explanation, PathView, ShapeView, Slice, ToolKey};
+use crate::drift::{Change, Explanation, PathView, ShapeView, Slice, Tally, ToolKey};
 use crate::shape::Path;
 use crate::shape::time::Timestamp;
 
@@ -37,6 +37,11 @@ pub struct ToolSummary {
     pub error_rate: f64,
     pub latency_p50_ms: Option<f64>,
     pub latency_p95_ms: Option<f64>,
+    /// The window that ended with the last call, however long ago that was.
+    #[serde(default)]
+    pub last_window: Tally,
+    #[serde(default)]
+    pub week: Tally,
     /// Calls in each of the last 24 hours, oldest first.
     pub hourly_calls: Vec<u64>,
     pub probes: Vec<ProbeStatus>,
@@ -68,6 +73,17 @@ pub struct Accepted {
     pub retired: bool,
     /// When a response last had the old side.
     pub old_last_seen: Option<Timestamp>,
+}
+
+impl Accepted {
+    /// Names this acceptance of this change, and no later one.
+    pub fn id(&self) -> String {
+        acceptance_id(&self.change, self.at)
+    }
+}
+
+pub(super) fn acceptance_id(change: &Change, at: Timestamp) -> String {
+    format!("{}-{}", change.id(), at.millis())
 }
 
 /// Who did what, and when.
@@ -155,6 +171,8 @@ impl Tool {
             error_rate: traffic.error_rate,
             latency_p50_ms: traffic.latency_p50_ms,
             latency_p95_ms: traffic.latency_p95_ms,
+            last_window: traffic.last_window,
+            week: traffic.week,
             hourly_calls: traffic.hourly_calls,
             probes: self.record.probes.statuses(),
             notes,

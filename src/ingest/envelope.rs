@@ -48,6 +48,7 @@ struct Fields<'a> {
     /// `tool` is a method and a URL, still to be folded into a name.
     is_route: bool,
     failed: bool,
+    error: Option<&'a str>,
     body: Option<&'a [u8]>,
     has_text: bool,
     walked: Option<Walked>,
@@ -186,8 +187,13 @@ impl<'a> Envelope<'a> {
                     }
                 }
                 b"error" => {
-                    fields.failed = !matches!(self.json.peek()?, Peek::Null | Peek::False);
-                    self.json.next_skip()?;
+                    let first = self.json.peek()?;
+                    fields.failed = !matches!(first, Peek::Null | Peek::False);
+                    let start = self.json.current_index();
+                    self.json.known_skip(first)?;
+                    // The name of a class has no escapes, so the text is taken as it is written.
+                    let written = std::str::from_utf8(self.json.slice_to_current(start));
+                    fields.error = written.ok().map(|text| text.trim_matches('"'));
                 }
                 b"mcp_result" => fields.mcp_result = self.object("mcp_result")?,
                 b"mcp_server" => fields.mcp_server = self.object("mcp_server")?,
@@ -328,6 +334,7 @@ impl Fields<'_> {
             env: self.env.as_deref(),
             at: self.at,
             status: self.status,
+            error: self.error,
             latency_ms: self.latency_ms,
             agent: self.agent.as_deref(),
             trace_id: self.trace_id.as_deref(),

@@ -99,6 +99,16 @@ pub(crate) fn required_paths(probes: &[Arc<Probe>]) -> BTreeMap<ToolKey, Vec<Pat
     paths
 }
 
+/// The servers that each tool's probes call.
+pub(crate) fn servers(probes: &[Arc<Probe>]) -> BTreeMap<ToolKey, Vec<String>> {
+    let mut servers = BTreeMap::<_, Vec<_>>::new();
+    for probe in probes {
+        let of_tool = servers.entry(probe.key.clone()).or_default();
+        of_tool.push(probe.target.server());
+    }
+    servers
+}
+
 impl Definition {
     fn is_enabled(&self) -> bool {
         let word = self.enabled.as_deref().unwrap_or("true").to_lowercase();

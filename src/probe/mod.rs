@@ -21,7 +21,7 @@ mod target;
 
 pub use declared::Declarations;
 pub(crate) use declared::put_first;
-pub(crate) use definition::{Definition, required_paths};
+pub(crate) use definition::{Definition, required_paths, servers};
 pub use definition::{Probe, load};
 pub(crate) use overheard::{Overheard, Watched};
 pub use run::{Effort, ProbeRun};

@@ -77,6 +77,20 @@ pub(crate) struct Mcp {
     pub watch_tools: bool,
 }
 
+impl Target {
+    /// Equal for probes of one host or one command. It may hold a secret.
+    pub(crate) fn server(&self) -> String {
+        let host = |url: &Url| url[url::Position::BeforeHost..url::Position::AfterPort].to_owned();
+        match self {
+            Self::Http(http) => host(&http.url),
+            Self::Mcp(mcp) => match mcp.server.endpoint() {
+                Endpoint::Http { url, .. } => host(url),
+                Endpoint::Stdio { command, .. } => command.join(" "),
+            },
+        }
+    }
+}
+
 impl Http {
     pub(crate) fn request(&self, client: &Client) -> RequestBuilder {
         let request = client.request(self.method.clone(), self.url.clone());

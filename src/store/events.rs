@@ -54,6 +54,34 @@ pub fn resolved(db: &mut dyn Db, limit: u32) -> Result<Vec<Event>> {
     rows.iter().map(|row| row.json(0)).collect()
 }
 
+/// The latest resolutions that `keeps` takes, newest first. Each has `text` in its tool's name.
+pub(crate) fn search_resolved(
+    db: &mut dyn Db,
+    text: &str,
+    most: usize,
+    keeps: impl Fn(&Event) -> bool,
+) -> Result<Vec<Event>> {
+    const AT_ONCE: u32 = 200;
+    // Letters and digits read the same in JSON and to LIKE, so the store can rule out most rows.
+    let words = text.split(|it: char| !it.is_ascii_alphanumeric());
+    let word = words.max_by_key(|word| word.len()).unwrap_or_default();
+    let like = format!("%{}%", word.to_ascii_lowercase());
+    let sql = "SELECT event FROM events WHERE resolved = 1 AND lower(event) LIKE $1
+        ORDER BY at DESC, incident LIMIT $2 OFFSET $3";
+    let (mut found, mut read) = (Vec::new(), 0);
+    loop {
+        let rows = db.query(sql, params![&like, AT_ONCE, read])?;
+        for row in &rows {
+            found.extend(Some(row.json(0)?).filter(&keeps));
+        }
+        if found.len() >= most || rows.len() < AT_ONCE as usize {
+            found.truncate(most);
+            return Ok(found);
+        }
+        read += AT_ONCE;
+    }
+}
+
 pub fn expire(db: &mut dyn Db, now: Timestamp) -> Result<u64> {
     let sql = "DELETE FROM events
         WHERE incident IN (SELECT incident FROM events WHERE resolved = 1 AND at < $1)";

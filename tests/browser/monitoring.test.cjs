@@ -19,7 +19,7 @@ test("the demo's incident is opened, accepted and seen to resolve", async (t) =>
   const demo = await daemon(t, { command: "demo", env: { ALERT_WEBHOOK_URL: hook } });
   const page = await open(t, demo.url);
   await page.getByRole("link", { name: "known contract assertion failed" }).click();
-  for (const answer of ["moved to $.data", "$.data.available:bool", "of recent responses", "first seen", "critical: sent"]) {
+  for (const answer of ["moved to $.data", "$.data.available:bool", "since it began", "first seen", "critical: sent"]) {
     await see(page, answer);
   }
   assert.deepEqual([await page.locator(".diff del").count(), await page.locator(".diff ins").count()], [5, 7]);
@@ -50,7 +50,7 @@ test("the overview starts with how to send a call, follows a thousand tools, and
   await breakTool(watch, "search_orders", { env: "staging" });
   await watch.api("/v1/calls", calls(300, [900, 0], { tool: "get_weather", body: ITEM }));
   await see(page, "2 open incidents");
-  await see(page, "Alerts are not reaching chat");
+  await see(page, "Cannot deliver to chat");
   await inspect(page, "overview");
 
   await watch.api("/v1/calls", calls(997, [60, 0], (n) => ({ tool: `tool_${n}`, body: ITEM })));
@@ -167,4 +167,60 @@ test("failed calls and a failed probe each get a page that speaks of them", asyn
   await page.locator("#open").getByRole("link", { name: "lookup_price" }).click();
   await see(page, "It stays open until probe has-sku passes");
   await inspect(page, "incident-probe");
+});
+
+test("each figure is what was sent, while open, once resolved and after a restart", async (t) => {
+  const first = await daemon(t);
+  const [tool, long] = ["lookup_price", "a_very_long_field_name_".repeat(5)];
+  const body = { ...ITEM, [long]: 1 };
+  await first.api("/v1/calls", calls(400, [300, 100], { tool, body, latency_ms: 100 }));
+  await first.api("/v1/calls", calls(90, [99, 60], { tool, body: { ...body, sku: undefined }, latency_ms: 100 }));
+  const [{ id }] = await first.api("/v1/incidents");
+  const page = await open(t, `${first.url}/incidents/${id}`);
+  assert.match(await page.locator("#answers").innerText(), /Affected\s+100%\s+since it began, 90 calls so far/);
+  await first.api("/v1/silences", { tool: "*", duration: "1h", by: "day-shift" });
+  await see(page, "Silenced by day-shift, for * (every environment)");
+  await page.getByText("Lift…").click();
+  await see(page, "This silence covers * (every environment)");
+  await press(page, "Lift it for all");
+  await first.api("/v1/calls", calls(200, [59, 40], { tool, body, latency_ms: 100 }));
+  await first.api("/v1/calls", calls(4, [21, 20], { tool, error: "OSError", latency_ms: 30_000 }));
+
+  const check = async ({ url }) => {
+    await page.goto(`${url}/incidents/${id}`);
+    assert.match(await page.locator("#answers").innerText(), /Affected\s+90 calls\s+100% while it lasted/);
+    await page.getByRole("link", { name: tool }).click();
+    const figures = await page.locator("#figures").innerText();
+    assert.match(figures, /Calls in 7 days\s+694/);
+    assert.match(figures, /Failed\s+100%\s+of the last 4 calls, 2\dm ago; 0.6% in 7 days/);
+    assert.match(figures, /median in 7 days: 100 ms/);
+  };
+  await check(first);
+  await first.stop();
+  await see(page, /stood at \d\d:\d\d:\d\d UTC/);
+  await page.locator("#live").click();
+  assert.match(await page.locator("#stale").innerText(), /does not answer/);
+  await check(await daemon(t, { args: ["--data", `${first.cwd}/.shapewatch`] }));
+  await page.setViewportSize({ width: 375, height: 800 });
+  const fields = page.getByRole("group", { name: "Fields" });
+  assert.ok(await fields.evaluate((box) => box.scrollWidth <= box.clientWidth));
+});
+
+test("one cause is one entry, acknowledged at once, and live behind a proxy with no url", async (t) => {
+  const watch = await daemon(t);
+  for (const tool of ["a", "b", "c"]) await breakTool(watch, tool);
+  const front = await serve(t, (request, response) => {
+    const headers = { ...request.headers, host: new URL(watch.url).host };
+    const relay = (reply) => reply.pipe(response.writeHead(reply.statusCode, reply.headers));
+    request.pipe(http.request(watch.url + request.url, { headers }, relay).on("error", () => response.destroy()));
+  });
+  const page = await open(t, front);
+  await breakTool(watch, "d");
+  await see(page, "and 3 more");
+  await page.goto(watch.url);
+  await page.getByRole("link", { name: "and 3 more" }).click();
+  await inspect(page, "group");
+  await press(page, "Acknowledge all");
+  await see(page, "All are acknowledged");
+  assert.equal((await watch.api("/v1/alerts")).acks.length, 4);
 });

@@ -27,14 +27,14 @@ before(async () => {
 after(() => browser.close());
 
 /** Starts `shapewatch COMMAND` in a new folder that holds `files`. It ends with the test. */
-async function daemon(t, { command = "serve", files = {}, env = {} } = {}) {
+async function daemon(t, { command = "serve", args = [], files = {}, env = {} } = {}) {
   const cwd = fs.mkdtempSync(path.join(os.tmpdir(), "shapewatch-browser-"));
   for (const [name, content] of Object.entries(files)) {
     fs.mkdirSync(path.dirname(path.join(cwd, name)), { recursive: true });
     fs.writeFileSync(path.join(cwd, name), typeof content === "string" ? content : JSON.stringify(content));
   }
   const options = { cwd, env: { PATH: process.env.PATH, ...env } };
-  const child = spawn("shapewatch", [command, "--listen", "127.0.0.1:0"], options);
+  const child = spawn("shapewatch", [command, "--listen", "127.0.0.1:0", ...args], options);
   const ended = once(child, "exit");
   const stop = () => (child.kill(), ended);
   t.after(() => stop().then(() => fs.rmSync(cwd, { recursive: true })));

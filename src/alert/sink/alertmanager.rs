@@ -48,7 +48,7 @@ impl Alertmanager {
             }
             json!({
                 "labels": labels,
-                "annotations": {"summary": wording.headline(), "description": wording.to_string()},
+                "annotations": {"group": event.group_name(), "summary": wording.headline(), "description": wording.to_string()},
                 "startsAt": event.first_seen.min(ends),
                 "endsAt": ends,
                 "generatorURL": wording.link,

@@ -57,6 +57,8 @@ pub struct Habits {
     pub min_severity: Severity,
     /// People read it, so many alerts at once should be one message.
     pub digests: bool,
+    /// It wakes people, so the incidents of one group share a page.
+    pub groups: bool,
     /// It keeps an alert open until it is resolved, and reminds people by itself.
     pub keeps_open: bool,
     /// The least time between two messages.

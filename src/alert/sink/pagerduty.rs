@@ -1,4 +1,4 @@
-//! Triggers and resolves PagerDuty alerts through the Events API v2, one for each incident.
+//! Triggers and resolves PagerDuty alerts through the Events API v2, one for each group of incidents.
 
 use std::time::Duration;
 
@@ -33,10 +33,10 @@ fn events_api() -> Secret {
 
 impl PagerDuty {
     fn body(&self, message: &Message) -> Value {
-        let (event, wording) = (&message.first().event, message.wording());
+        let (event, wording) = message.page();
         let mut body = json!({
             "routing_key": self.routing_key.current(),
-            "dedup_key": format!("shapewatch-{}", event.id),
+            "dedup_key": format!("shapewatch-{}", message.first().page),
             "event_action": "resolve",
         });
         if let Some(severity) = wording.severity {
@@ -79,6 +79,7 @@ impl Sink for PagerDuty {
     fn habits(&self) -> Habits {
         Habits {
             min_severity: Severity::Critical,
+            groups: true,
             keeps_open: true,
             pace: Duration::from_millis(500),
             ..Habits::default()

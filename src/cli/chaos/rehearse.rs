@@ -77,11 +77,11 @@ pub(crate) async fn fetch(remote: &Remote, incident: &str) -> Result<Rehearsal> 
             events.iter().all(|it| it.id == latest.id),
             "{incident} holds several incidents\n  fix: keep the events of one"
         );
-        return Rehearsal::of(to_rehearse(latest, &events));
+        return Rehearsal::of(&to_rehearse(latest, &events));
     }
     let id = id.as_deref().unwrap_or(incident);
     let incident: Incident = remote.get(&["v1", "incidents", id]).await?;
-    Rehearsal::of(to_rehearse(&incident.latest, &incident.events))
+    Rehearsal::of(&to_rehearse(&incident.latest, &incident.events))
 }
 
 /// The id of a tool's open incident. A daemon that is away is no error yet: a file may be meant.

@@ -1,5 +1,9 @@
 // Keeps a page fresh: fetches it again and changes only what differs, so that focus, selection,
 // open sections and half-filled forms stay as they are.
+//
+// It is no module: a browser asks for one with an `Origin`, which a daemon behind a proxy may not know.
+
+"use strict";
 
 const EVERY_MS = 2000;
 const PATIENCE_MS = 15000;
@@ -10,12 +14,14 @@ const search = () => document.querySelector("form[role=search]");
 
 let paused = false;
 let freshAt = new Date();
+let problem = "";
 let timer;
 let request = new AbortController();
 
 /** Whether `old` can be edited into `fresh`. A form is never reused for another action. */
 function isSame(old, fresh) {
-  const action = (node) => node.getAttribute?.("action");
+  const hidden = (node) => [...node.querySelectorAll(":scope > input[type=hidden]")].map((input) => input.value);
+  const action = (node) => (node.nodeName === "FORM" ? [node.getAttribute("action"), ...hidden(node)].join("\n") : "");
   return old.nodeName === fresh.nodeName && old.id === fresh.id && action(old) === action(fresh);
 }
 
@@ -64,10 +70,11 @@ function drop(node) {
   return after;
 }
 
-function showState(problem) {
+function showState(news = problem) {
+  problem = news;
   toggle.textContent = paused ? "Paused" : problem ? "Offline" : "Live";
   toggle.dataset.state = toggle.textContent;
-  const warning = problem ? `${problem} This is how things stood at ${freshAt.toLocaleTimeString()}.` : "";
+  const warning = problem ? `${problem} This is how things stood at ${freshAt.toISOString().slice(11, 19)} UTC.` : "";
   if (stale.textContent !== warning) stale.textContent = warning;
 }
 
@@ -126,7 +133,7 @@ toggle.addEventListener("click", () => {
   paused = !paused;
   clearTimeout(timer);
   request.abort();
-  showState("");
+  showState();
   schedule(0);
 });
 

@@ -4,7 +4,6 @@ use axum::Router;
 use axum::extract::{Path, State};
 use axum::response::Redirect;
 use axum::routing::post;
-use indexmap::IndexMap;
 use maud::{Markup, html};
 
 use super::Dossier;
@@ -14,7 +13,8 @@ use crate::api::decisions::Accept;
 use crate::chaos::rehearse::{Rehearsal, to_rehearse};
 use crate::daemon::Daemon;
 use crate::dashboard::form::{Done, Form, button, confirmed};
-use crate::dashboard::parts::{Tone, card, notice, prose, tool_link, when};
+use crate::dashboard::parts::{Tone, card, counted, notice, prose, tool_link, when};
+use crate::drift::ChangeKind;
 use crate::incident::{EventKind, ProbeOutcome};
 
 const SILENCES: [(&str, &str); 5] = [
@@ -34,14 +34,18 @@ async fn act(
     Path((id, action)): Path<(String, String)>,
     form: Form,
 ) -> Done {
-    let (incident, _) = daemon.find_incident(&id).await?;
+    form.once(carry_out(&daemon, &id, &action, &form)).await
+}
+
+async fn carry_out(daemon: &Daemon, id: &str, action: &str, form: &Form) -> Done {
+    let (incident, _) = daemon.find_incident(id).await?;
     // Otherwise this would reach whichever incident its tool has now.
     if action != "lift" && (incident.drill || incident.event == EventKind::Resolved) {
         return Err(ApiError::conflict("This incident is over, or is only a drill.").into());
     }
-    let (env, by) = (Some(incident.env), form.by.clone());
-    match action.as_str() {
-        "ack" => drop(daemon.ack(&id, env, by).await?),
+    let (env, by) = (Some(incident.env.clone()), form.by.clone());
+    match action {
+        "ack" => drop(daemon.ack(vec![incident.clone()], by).await?),
         "silence" => {
             let duration = form.required::<humantime::Duration>("duration")?.into();
             let (tool, reason) = (incident.tool, form.text("reason"));
@@ -49,7 +53,7 @@ async fn act(
         }
         "lift" => drop(daemon.lift(form.required("silence")?, None, by).await?),
         "accept" => {
-            // Naming the paths keeps a change that came after the page was read from being accepted.
+            // Naming the changes keeps one that came after the page was read from being accepted.
             let only = form.all("only")?;
             if only.is_empty() {
                 return Err(ApiError::bad_request("Tick at least one change to accept.").into());
@@ -60,7 +64,7 @@ async fn act(
                 only,
                 ..Accept::default()
             };
-            accept.apply(&daemon, &incident.tool).await?;
+            accept.apply(daemon, &incident.tool).await?;
         }
         _ => return Err(ApiError::not_found("An incident has no such action.").into()),
     }
@@ -94,10 +98,14 @@ impl Dossier {
                         (step("silence", self.silence_control(silence), "Hold back this tool's alerts for a while."))
                     }
                     @if self.is_open() && !event.changes.is_empty() {
-                        (step("accept", self.accept_control(), "If it is intended, and your agents cope with it."))
+                        (step("accept", self.accept_control(), match self.failing_probes().next() {
+                            Some(_) => "This alone will not end it: a probe does not pass.",
+                            None => "If it is intended, and your agents cope with it.",
+                        }))
                 }
-                @if Rehearsal::of(to_rehearse(event, &self.events)).is_ok() {
+                @if Rehearsal::of(&to_rehearse(event, &self.events)).is_ok() {
                     @let download = html! { a.button href={ "v1/incidents/" (event.id) "/scenario" } download { "Download the scenario" } };
+                    @let download = html! { (download) p { code.copy { "shapewatch chaos rehearse " (event.id) " --out scenario.yaml" } } p { code.copy { "shapewatch chaos run --scenarios scenario.yaml -- YOUR_AGENT" } } };
                     (step("rehearse", download, "Prove a fix: it injects this same change in staging."))
                 }
                 }
@@ -111,7 +119,15 @@ impl Dossier {
         let accepted =
             accepted.rfind(|rule| (self.latest.first_seen..=self.end()).contains(&rule.at));
         let tool = tool_link(&self.latest.tool, &self.latest.env);
+        let is_address = |text: &str| text.starts_with("https://") || text.starts_with("http://");
         html! {
+            @if let Some(owner) = &self.latest.owner { p { "Owner: " b { (owner) } } }
+            @if let Some(runbook) = &self.latest.runbook {
+                p { "Runbook: " @if is_address(runbook) { a href=(runbook) { (runbook) } } @else { (runbook) } }
+            }
+            @if self.fellows > 0 {
+                p { a href={ "groups/" (self.latest.group_name()) } { (counted(self.fellows as u64, "other open incident")) " with the same cause" } }
+            }
             @if let Some(rule) = accepted {
                 (notice(Tone::Good, html! {
                     "Accepted by " (rule.by) " " (when(rule.at)) ". Undo that, or retire the old shape, on "
@@ -145,7 +161,13 @@ impl Dossier {
             return html! {
                 div.row {
                     (Tone::Info.mark(html! { "Silenced by " (silence.by) ", ends " (when(silence.until)) }))
-                    (button("Lift", &self.route("lift"), &[("silence", &silence.id)]))
+                    @let lift = |label| button(label, &self.route("lift"), &[("silence", &silence.id)]);
+                    @if silence.tool == self.latest.tool && silence.env.is_some() { (lift("Lift")) } @else {
+                        (confirmed("Lift", html! {
+                            p { "This silence covers " b { (silence.scope()) } ". Lifting it ends it for all of that." }
+                            (lift("Lift it for all"))
+                        }))
+                    }
                 }
             };
         }
@@ -162,23 +184,18 @@ impl Dossier {
     }
 
     fn accept_control(&self) -> Markup {
-        // Changes are accepted by path, so those at one path share a box.
-        let mut by_path = IndexMap::<_, Vec<_>>::new();
-        for change in &self.latest.changes {
-            by_path
-                .entry(&change.path)
-                .or_default()
-                .push(change.to_string());
-        }
+        let changes = &self.latest.changes;
+        let is_of_calls = |kind| matches!(kind, ChangeKind::Failing | ChangeKind::Silent);
         confirmed(
             "Accept the change",
             html! {
                 form.stack method="post" action=(self.route("accept")) {
-                    @for (path, changes) in by_path {
-                    label.check { input type="checkbox" name="only" value=(path) checked; span { (prose(&changes.join("; "))) } }
-                }
-                p.muted {
-                        "Old and new may then come in any mix. You can undo it."
+                    @for change in changes {
+                        label.check { input type="checkbox" name="only" value=(change.id()) checked; span { (prose(&change.to_string())) } }
+                    }
+                    p.muted {
+                        @if changes.iter().any(|it| !is_of_calls(it.kind)) { "Old and new responses may then come in any mix. You can undo that." }
+                        @if changes.iter().any(|it| is_of_calls(it.kind)) { " Failures or silence become the new normal, which cannot be undone." }
                         @if self.failing_probes().next().is_some() { " A failing probe keeps the incident open." }
                     }
                     button.primary { "Accept these" }

@@ -31,6 +31,25 @@ impl Dossier {
                 .iter()
                 .map(|ack| (ack.at, Tone::Plain, format!("acknowledged by {}", ack.by))),
         );
+        for silence in &self.silences {
+            let why = silence.reason.as_ref().map(|it| format!(": {it}"));
+            let words = format!(
+                "silenced by {}, for {}{}",
+                silence.by,
+                silence.scope(),
+                why.unwrap_or_default()
+            );
+            steps.push((silence.at, Tone::Plain, words));
+            let end = match &silence.lifted_by {
+                Some(by) => format!("silence lifted by {by}"),
+                None => "silence ended".into(),
+            };
+            steps.extend((silence.until <= self.end()).then_some((
+                silence.until,
+                Tone::Plain,
+                end,
+            )));
+        }
         steps.extend(self.events.iter().map(|event| {
             let (tone, state) = incident_state(event);
             let words = match &event.resolution {

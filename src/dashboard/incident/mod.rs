@@ -15,7 +15,7 @@ use super::parts::{
     self, Tone, capitalized, card, count, counted, notice, prose, stat, tool_link, when,
 };
 use super::verdicts::verdicts;
-use crate::alert::{Ack, Entry, Mutes, clock_time, mutes, outbox, percent, span};
+use crate::alert::{Ack, Entry, Mutes, Silence, clock_time, errors, mutes, outbox, percent, span};
 use crate::api::ApiError;
 use crate::daemon::Daemon;
 use crate::drift::{Change, Explanation, ToolKey};
@@ -45,6 +45,10 @@ struct Dossier {
     is_overtaken: bool,
     deliveries: Vec<Entry>,
     acks: Vec<Ack>,
+    /// Those that covered its tool while it was open.
+    silences: Vec<Silence>,
+    /// The other open incidents of its group.
+    fellows: usize,
     mutes: Mutes,
     now: Timestamp,
 }
@@ -94,7 +98,19 @@ impl Dossier {
             .as_ref()
             .and_then(|tool| tool.summary.incident.as_ref());
         let has_newer_open = open.is_some_and(|open| *open != id);
+        let group = daemon
+            .find_open(&latest.group_name(), None)
+            .await
+            .unwrap_or_default();
+        let fellows = group.iter().filter(|other| other.id != id).count();
         let read = daemon.store.read(move |db| {
+            let end = if latest.resolution.is_some() {
+                latest.at
+            } else {
+                now
+            };
+            let mut silences = mutes::silences(db, latest.first_seen)?;
+            silences.retain(|it| it.at <= end && it.covers(&latest.tool, &latest.env));
             let is_newer = |other: &Event| {
                 (&other.tool, &other.env) == (&latest.tool, &latest.env)
                     && other.at > latest.at
@@ -106,6 +122,8 @@ impl Dossier {
                 deliveries: outbox::of_incident(db, &id)?,
                 acks: mutes::acks(db, &id)?,
                 mutes: mutes::active(db, now)?,
+                silences,
+                fellows,
                 latest,
                 events,
                 tool,
@@ -184,8 +202,13 @@ impl Dossier {
             0 => stat("Affected", "No calls", "no changed response was seen"),
             calls if self.is_open() && !self.latest.changes.is_empty() => stat(
                 "Affected",
-                percent(drift.window_share),
-                format!("of recent responses, {} so far", counted(calls, "call")),
+                percent(drift.share()),
+                format!("since it began, {} so far", counted(calls, "call")),
+            ),
+            calls if drift.resolution.is_some() && drift.share_since > 0.0 => stat(
+                "Affected",
+                counted(calls, "call"),
+                format!("{} while it lasted", percent(drift.share_since)),
             ),
             calls => stat(
                 "Affected",
@@ -200,7 +223,13 @@ impl Dossier {
             .probe_failures()
             .filter(|probe| probe.outcome == ProbeOutcome::Failed)
             .last();
-        let (answer, why) = match (failed, self.latest.probes.first()) {
+        let mut probes = self.latest.probes.iter();
+        let failing = probes.find(|probe| probe.outcome == ProbeOutcome::Failed);
+        let (answer, why) = match (failing.or(failed), self.latest.probes.first()) {
+            (Some(probe), _) if failing.is_none() => (
+                html! { "Earlier" },
+                html! { "probe " (probe.name) " failed " (when(probe.at)) ", but not in its last run" },
+            ),
             (Some(probe), _) => (
                 html! { span.mark.bad { "Yes" } },
                 html! { "probe " (probe.name) " failed " (when(probe.at)) },
@@ -224,16 +253,53 @@ impl Dossier {
             .latency_delta
             .map(|delta| format!("median latency {:+.1}%", delta * 100.0));
         let latency = latency.unwrap_or("no latency to compare".into());
-        stat("Failed calls", percent(event.error_rate), latency)
+        let causes = errors(&self.latest);
+        if self.is_open() {
+            let detail = Vec::from_iter(causes.into_iter().chain([latency])).join("; ");
+            return stat("Failed calls", percent(self.latest.error_rate), detail);
+        }
+        match (causes, self.latest.group.is_empty()) {
+            // Release 0.1 kept only the share at its last alert.
+            (None, true) => stat("Failed calls", percent(event.error_rate), latency),
+            (causes, _) => stat(
+                "Failed calls",
+                count(self.latest.errors.values().sum()),
+                causes.unwrap_or("while it lasted".into()),
+            ),
+        }
     }
 
     fn changes(&self) -> Markup {
-        let drift = self.drift();
+        let shown = &self.latest.changes;
+        let mut ended: Vec<&Change> = Vec::new();
+        for change in self.events.iter().flat_map(|event| &event.changes) {
+            if !shown
+                .iter()
+                .chain(ended.iter().copied())
+                .any(|it| it.is_same(change))
+            {
+                ended.push(change);
+            }
+        }
+        let mut recovered = indexmap::IndexMap::new();
+        recovered.extend(self.probe_failures().map(|probe| (&probe.name, probe)));
+        recovered.retain(|name, _| self.failing_probes().all(|it| it.name != **name));
+        let mut newest_first = [&self.latest].into_iter().chain(self.events.iter().rev());
+        let drift = newest_first
+            .find(|it| !it.diff.is_empty())
+            .unwrap_or(&self.latest);
         card(
             "What changed",
             html! {
                 ul.changes {
-                    @for change in &drift.changes { li { (prose(&change.to_string())) (evidence(change)) } }
+                    @for change in shown { li { (prose(&change.to_string())) (evidence(change)) } }
+                    @for change in &ended { li { (prose(&change.to_string())) " " span.chip { "ended" } } }
+                    @for probe in recovered.values() {
+                        li {
+                            "probe " b { (probe.name) } " did not pass " (when(probe.at))
+                            @for failure in &probe.failures { small { (prose(failure)) } }
+                        }
+                    }
                     @for probe in self.failing_probes() {
                         li {
                             "probe " b { (probe.name) } @if probe.outcome == ProbeOutcome::Failed { " fails" } @else { " gets no answer" }
@@ -241,7 +307,7 @@ impl Dossier {
                         }
                     }
                 }
-                @if drift.changes.is_empty() { p.muted { "Only a probe has seen this so far." } }
+                @if shown.is_empty() && ended.is_empty() { p.muted { "Only a probe has seen this so far." } }
                 @if !drift.diff.is_empty() {
                     (parts::diff(&drift.diff))
                     p.muted { small {
@@ -278,7 +344,7 @@ fn evidence(change: &Change) -> Markup {
         @if !change.breaking { " " span.chip { "harmless" } }
         @if let Some(seen) = change.evidence {
             small {
-                (count(seen.since.count)) " of " (counted(seen.since.of, "call")) " since it began; "
+                (count(seen.since.count)) " of " (count(seen.since.of)) " checked since it began; "
                 (count(seen.before.count)) " of " (count(seen.before.of)) " before"
             }
         }

@@ -80,6 +80,7 @@ impl Tracker {
         };
         let (shape, is_unusual) = self.shape(content);
         let hash = |text: Option<&str>| text.map_or(0, |text| self.hash.of(text.as_bytes()));
+        let error = seen.has_failed().then(|| seen.cause_of_failure()).flatten();
         let mut call = Call {
             at,
             latency_ms: seen.latency_ms.map(|latency| latency as f32),
@@ -88,7 +89,7 @@ impl Tracker {
             request: hash(seen.request),
             request_kind: hash(seen.request_kind) as u16,
             is_sampled: false,
-            has_detail: is_unusual && seen.agent.or(seen.trace_id).is_some(),
+            has_detail: error.is_some() || is_unusual && seen.agent.or(seen.trace_id).is_some(),
             is_late: at + LATE < now,
         };
         let (mut traits, mut names) = (&[][..], Vec::new());
@@ -116,6 +117,7 @@ impl Tracker {
                 names,
                 agent: seen.agent.map(label),
                 trace_id: seen.trace_id.map(label),
+                error: error.as_deref(),
                 traits,
             };
             let details = std::mem::take(&mut self.batch.details);

@@ -113,6 +113,7 @@ impl History {
                 .for_each(|(sum, count)| *sum += count);
             self.import_variants(tallies, span, &nodes, &marks);
             let period = Period {
+                causes: Vec::new(),
                 from: span.start.at,
                 to: span.last,
                 calls: span.calls.into(),

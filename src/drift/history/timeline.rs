@@ -1,6 +1,7 @@
 //! A week of calls, failures, changed responses and latencies: by the minute within the window,
 //! and coarser the older they are. It gives alerts and pages their figures, and decides nothing.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -11,6 +12,8 @@ use crate::shape::time::{DAY, HOUR, MINUTE, Timestamp, WEEK};
 
 /// A share of fewer calls than this is mostly noise, so a quiet tool's window stretches back.
 const FEW_CALLS: u64 = 10;
+/// The most statuses and exception classes that one period tells apart.
+const MOST_CAUSES: usize = 8;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Timeline {
@@ -28,6 +31,8 @@ pub(crate) struct Period {
     pub errors: u64,
     pub changed: u64,
     pub latencies: Latencies,
+    /// Those of `errors` whose status or exception class is known.
+    pub causes: Vec<(String, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,9 +44,31 @@ pub struct Slice {
     /// Responses that show the changes of the latest incident.
     pub changed: u64,
     pub latency_p50_ms: Option<f64>,
+    #[serde(skip)]
+    latencies: Latencies,
+}
+
+impl Slice {
+    /// The median of all their calls, which no average of their medians gives.
+    pub(crate) fn median_latency<'a>(slices: impl Iterator<Item = &'a Self>) -> Option<f64> {
+        Latencies::sum(slices.map(|slice| &slice.latencies)).quantile(0.5)
+    }
 }
 
 impl Period {
+    pub(crate) fn count_error(&mut self, cause: Option<&str>) {
+        self.errors += 1;
+        cause.into_iter().for_each(|it| self.count_cause(it, 1));
+    }
+
+    fn count_cause(&mut self, cause: &str, calls: u64) {
+        match self.causes.iter().position(|(known, _)| known == cause) {
+            Some(place) => self.causes[place].1 += calls,
+            None if self.causes.len() < MOST_CAUSES => self.causes.push((cause.into(), calls)),
+            None => {}
+        }
+    }
+
     pub(crate) fn absorb(&mut self, other: &Self) {
         (self.from, self.to) = (self.from.min(other.from), self.to.max(other.to));
         self.calls += other.calls;
@@ -49,6 +76,9 @@ impl Period {
         self.errors += other.errors;
         self.changed += other.changed;
         self.latencies.add(&other.latencies);
+        for (cause, calls) in &other.causes {
+            self.count_cause(cause, *calls);
+        }
     }
 
     /// About what share of its calls came after `time`, taking them to be evenly spread.
@@ -131,6 +161,20 @@ impl Timeline {
         &self.periods[self.periods.partition_point(|period| period.to <= time)..]
     }
 
+    /// The failed calls from the period of `start` on, by cause.
+    pub(crate) fn errors_since(&self, start: Timestamp) -> BTreeMap<String, u64> {
+        let mut errors = BTreeMap::new();
+        for period in self.after(start - Duration::from_millis(1)) {
+            let named: u64 = period.causes.iter().map(|(_, calls)| calls).sum();
+            let other = ("other".to_owned(), period.errors - named);
+            for (cause, calls) in period.causes.iter().cloned().chain([other]) {
+                *errors.entry(cause).or_default() += calls;
+            }
+        }
+        errors.retain(|_, calls| *calls > 0);
+        errors
+    }
+
     /// Where the window that ends `now` starts. It stretches back over a few calls, but not to
     /// before `limit`.
     pub(crate) fn window_start(
@@ -179,6 +223,7 @@ impl Timeline {
                 errors: period.errors,
                 changed: period.changed,
                 latency_p50_ms: period.latencies.quantile(0.5),
+                latencies: period.latencies.clone(),
             };
             if let Some(began) = began.filter(|&began| period.from < began && began <= period.to) {
                 let to = began - Duration::from_millis(1);
@@ -189,6 +234,7 @@ impl Timeline {
                     calls,
                     changed: 0,
                     errors: 0,
+                    latencies: slice.latencies.clone(),
                     ..slice
                 }));
                 (slice.from, slice.calls) = (began, slice.calls - calls);

@@ -9,11 +9,11 @@ use super::verdict::Judge;
 use crate::drift::count::is_tag;
 use crate::drift::symptom::{Nature, Symptom};
 use crate::drift::thresholds::{
-    DISPLACING, ENTRY_IS_A_FIELD, FREE_FORM, FROZEN_FOR, LEAST_BASELINE, LEAST_ENTRIES,
-    LEAST_FOR_VALUES, MANY_RECORDS, NARROW_RANGE, NORMAL, SEVERAL_REQUESTS, STATE, STRAY,
-    UNIT_FACTORS,
+    ADOPT_AFTER, DISPLACING, ENTRY_IS_A_FIELD, FREE_FORM, FROZEN_FOR, LEAST_BASELINE,
+    LEAST_ENTRIES, LEAST_FOR_VALUES, MANY_RECORDS, NARROW_RANGE, NORMAL, SEVERAL_REQUESTS, STATE,
+    STRAY, UNIT_FACTORS,
 };
-use crate::drift::traits::{Format, NumberStyle, Trait};
+use crate::drift::traits::{Format, NumberStyle, Structure, Trait};
 use crate::drift::{ChangeKind, Ratio};
 use crate::shape::{Link, NodeId, ROOT, Type};
 
@@ -59,6 +59,7 @@ impl Judge<'_> {
             Nature::Addition => Reason::Addition,
             Nature::Traffic => Reason::Errors,
             _ if self.do_other_entries_show_it(subject, spell) => Reason::OtherEntries,
+            _ if self.is_withdrawn(subject, spell) => Reason::Withdrawn,
             Nature::Structure => self.cause_of_structure(subject, spell, response),
             Nature::Values | Nature::Sameness => self.cause_of_values(subject, spell, response),
         };
@@ -98,6 +99,16 @@ impl Judge<'_> {
         } else {
             self.cause_among_new_requests(spell)
         }
+    }
+
+    /// Whether a field went again before it was adopted, as in a rollback.
+    fn is_withdrawn(&self, subject: Subject, spell: &Spell) -> bool {
+        let before_birth = self
+            .history
+            .count(subject.node, |it| it == Structure::NOT_YET);
+        subject.symptom.is_loss()
+            && before_birth.min(spell.before.count) >= LEAST_BASELINE
+            && spell.start().at < self.history.born(subject.node) + ADOPT_AFTER
     }
 
     fn is_passing_state(&self, subject: Subject, spell: &Spell) -> bool {

@@ -47,15 +47,16 @@ pub(crate) enum Reason {
     Forbidden,
     Contract,
     Earlier,
+
+    Withdrawn,
 }
 
 impl Reason {
     pub(crate) fn level(self) -> Level {
         use Reason::*;
         match self {
-            TooFew | SmallRise | Chance | OtherEntries | MixOfRecords | MixOfRequests => {
-                Level::Quiet
-            }
+            TooFew | SmallRise | Chance | OtherEntries | MixOfRecords | MixOfRequests
+            | Withdrawn => Level::Quiet,
             Addition | Habit(_) | NewRequestsOnly | NewRequestKind | CallersChoice | MapEntry
             | ValuesMove => Level::Info,
             SameRequest | ManyRequests | NoRequests | Convention | Collapse | Errors | Probed
@@ -68,7 +69,7 @@ impl Reason {
         use Reason::*;
         match self {
             TooFew | SmallRise | Chance | Errors | Earlier => "chance",
-            Habit(_) | OtherEntries => "habit",
+            Habit(_) | OtherEntries | Withdrawn => "habit",
             Forbidden | Contract | Probed => "rule",
             _ => "provider",
         }
@@ -84,6 +85,7 @@ impl fmt::Display for Reason {
             Self::OtherEntries => "Other entries of the same map show this all the time",
             Self::MixOfRecords => "The list holds other kinds of record, and no kind lost the field",
             Self::MixOfRequests => "Callers ask more often for what was always answered this way",
+            Self::Withdrawn => "The field was less than a day old, so the tool answers as it did before",
             Self::Addition => "It only adds to what callers get",
             Self::Habit(usual) => return write!(f, "The tool has done this before: {usual}"),
             Self::NewRequestsOnly => "Only new requests show it, and known ones keep their answers",

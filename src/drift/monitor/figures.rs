@@ -1,5 +1,7 @@
 //! The numbers and the diff that an alert quotes.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Monitor;
@@ -21,6 +23,7 @@ pub(crate) struct Figures {
     pub baseline_share: f64,
     pub window_share: f64,
     pub changed_calls: u64,
+    pub share_since: f64,
     pub error_rate: f64,
     pub latency_delta: Option<f64>,
     pub diff: Vec<String>,
@@ -40,6 +43,36 @@ pub(crate) struct Summary {
     usual_share: f64,
     latency_ms: Option<f64>,
     pub changed_calls: u64,
+    is_breaking: bool,
+    /// The calls that could have shown them: all since they began, and until the last that did.
+    chances: u64,
+    chances_while_shown: u64,
+    /// That of the changes which were the gravest just before these.
+    replaced: Option<Reach>,
+}
+
+/// How many calls some changes hit, and of how many while they lasted. The graver is the greater.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Reach {
+    is_breaking: bool,
+    pub changed_calls: u64,
+    of: u64,
+}
+
+impl Reach {
+    pub(crate) fn share(self) -> f64 {
+        self.changed_calls as f64 / self.of.max(self.changed_calls).max(1) as f64
+    }
+}
+
+impl Summary {
+    fn reach(&self) -> Reach {
+        Reach {
+            is_breaking: self.is_breaking,
+            changed_calls: self.changed_calls,
+            of: self.chances_while_shown,
+        }
+    }
 }
 
 /// Whether a change is breaking, and whether it is about responses rather than about calls.
@@ -93,16 +126,23 @@ impl Monitor {
         let by_shape = is_shown(false);
         let is_changed = by_shape || by_values && response.is_answered();
         self.known.previous.was_changed = by_values;
-        self.findings.summary.changed_calls += u64::from(is_changed);
+        let summary = &mut self.findings.summary;
+        let is_of_calls = summary
+            .rank
+            .is_some_and(|(_, is_of_responses)| !is_of_responses);
+        summary.chances += u64::from(is_of_calls || response.is_answered());
+        if is_changed {
+            summary.changed_calls += 1;
+            summary.chances_while_shown = summary.chances;
+        }
         is_changed
     }
 
     /// Starts the figures afresh if the gravest changes are now of another rank.
     pub(super) fn summarize(&mut self) {
         let gravest = self.findings.open.iter().map(rank).max();
-        if std::mem::replace(&mut self.findings.summary.rank, gravest) == gravest
-            || gravest.is_none()
-        {
+        let before = std::mem::replace(&mut self.findings.summary.rank, gravest);
+        if before == gravest || gravest.is_none() {
             return;
         }
         let began = self
@@ -121,9 +161,18 @@ impl Monitor {
             } else {
                 1.0
             };
-            Some((since.shown.count as f64 * scale.max(1.0)).round() as u64)
+            let changed = (since.shown.count as f64 * scale.max(1.0)).round() as u64;
+            Some((
+                changed,
+                if is_of_responses {
+                    responses
+                } else {
+                    since.shown.of
+                },
+            ))
         };
-        let changed_calls = self.gravest().filter_map(changed).max().unwrap_or(0);
+        let (changed_calls, chances) = self.gravest().filter_map(changed).max().unwrap_or_default();
+        let replaced = before.map(|_| self.findings.summary.reach());
         let (usual, usual_share) = self.usual_shape();
         let before = self
             .known
@@ -138,6 +187,10 @@ impl Monitor {
             usual_share,
             latency_ms: Latencies::sum(before.map(|period| &period.latencies)).quantile(0.5),
             changed_calls,
+            is_breaking: gravest.is_some_and(|(is_so, _)| is_so),
+            chances,
+            chances_while_shown: chances,
+            replaced,
         };
         let is_of_values = self.gravest().any(|(_, main)| main.symptom.needs_sample());
         self.known.previous.was_changed = is_of_values;
@@ -220,9 +273,10 @@ impl Monitor {
         let failed = sum(|it| it.errors) / sum(|it| it.calls).max(1.0);
         let changed = match self.findings.summary.rank {
             Some((_, true)) => sum(|it| it.changed) / sum(|it| it.responses).max(1.0),
-            _ if self
-                .gravest()
-                .any(|(_, main)| main.symptom == Symptom::Failing) =>
+            _ if self.only_failures().is_some()
+                || self
+                    .gravest()
+                    .any(|(_, main)| main.symptom == Symptom::Failing) =>
             {
                 failed
             }
@@ -231,9 +285,30 @@ impl Monitor {
         (changed, failed)
     }
 
+    /// The reach of the gravest changes that are open, or have only just given way or ended.
+    pub(crate) fn reach(&self) -> Reach {
+        let (summary, failed) = (&self.findings.summary, self.first_failures());
+        match summary.began {
+            Some(_) => summary.reach().max(summary.replaced.unwrap_or_default()),
+            None => Reach {
+                is_breaking: true,
+                changed_calls: failed,
+                of: failed,
+            },
+        }
+    }
+
+    pub(crate) fn errors_since(&self, start: Timestamp) -> BTreeMap<String, u64> {
+        self.known.timeline.errors_since(start)
+    }
+
     pub(crate) fn figures(&self, now: Timestamp) -> Figures {
         let (summary, tree) = (&self.findings.summary, &self.known.history.tree);
-        let first_seen = self.gravest().map(|(open, _)| open.began).min();
+        let began = self.gravest().map(|(open, _)| open.began).min();
+        let open = began.map(|at| (at, summary.changed_calls, summary.chances));
+        let open = open.or(self.only_failures().map(|(at, calls)| (at, calls, calls)));
+        let first_seen = open.map(|(at, ..)| at);
+        let (_, changed_calls, of) = open.unwrap_or_default();
         let start =
             self.known
                 .timeline
@@ -261,7 +336,13 @@ impl Monitor {
             first_seen,
             baseline_share,
             window_share,
-            changed_calls: first_seen.map_or(0, |_| summary.changed_calls),
+            changed_calls,
+            share_since: Reach {
+                changed_calls,
+                of,
+                ..Reach::default()
+            }
+            .share(),
             error_rate,
             latency_delta: latency_before
                 .zip(median(self.known.timeline.after(start)))

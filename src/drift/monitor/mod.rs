@@ -2,6 +2,7 @@
 
 mod explain;
 mod export;
+mod failures;
 mod figures;
 mod follow;
 mod migrate;
@@ -15,10 +16,11 @@ mod views;
 use serde::{Deserialize, Serialize};
 
 pub use explain::Explanation;
+pub(crate) use figures::Reach;
 pub(crate) use open::Closed;
 pub(crate) use read::{Reader, Turn};
 pub use rules::RuleError;
-pub use views::{PathView, ShapeView};
+pub use views::{PathView, ShapeView, Tally};
 
 use super::count::KeyedHash;
 use super::delta::{DamagedError, Stored, decode, encode};
@@ -66,6 +68,7 @@ struct Known {
     /// How long after its own time the last call arrived, in seconds.
     lag: u32,
     previous: read::Previous,
+    first_calls: failures::FirstCalls,
 }
 
 /// What people have been told, and what they decided. It is stored as JSON.
@@ -227,6 +230,10 @@ impl Monitor {
             path: self.known.history.tree.path(node),
             symptom,
         }
+    }
+
+    pub(crate) fn settings(&self) -> &ToolSettings {
+        &self.settings
     }
 
     pub(crate) fn last_call(&self) -> Option<Timestamp> {

@@ -130,7 +130,7 @@ fn is_common(spell: &Spell) -> bool {
 impl Monitor {
     /// The open changes, the gravest first.
     pub(crate) fn changes(&self) -> Vec<Change> {
-        let mut changes: Vec<Change> = Vec::new();
+        let mut changes = Vec::from_iter(self.failing_from_the_start());
         for open in self.open_with_evidence() {
             let mut alike = changes
                 .iter()

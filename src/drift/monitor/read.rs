@@ -158,11 +158,13 @@ impl Monitor {
             answer = previous.compare(call, variant);
             response.weight = previous.weight(self.review.echo_rate);
         }
+        let mut error = None;
         let traits;
         if call.has_detail {
             let (detail, rest) =
                 postcard::take_from_bytes::<Detail>(&batch.details[reader.details_read..]).ok()?;
             reader.details_read = batch.details.len() - rest.len();
+            error = detail.error;
             (response.agent, response.trace_id) = (detail.agent, detail.trace_id);
             for (id, label) in detail.names {
                 self.known.labels.learn_name(id, label);
@@ -179,6 +181,8 @@ impl Monitor {
         if is_backfill {
             self.count(place, &response, &[]);
         }
+        let has_failed = root.has(Structure::FAILED);
+        let has_news = self.note_first_calls(has_failed) || has_news;
         let is_changed = !is_backfill && self.note_changed(&response);
         let Known {
             timeline,
@@ -190,7 +194,9 @@ impl Monitor {
         let period = timeline.period_for(call.at, now, self.settings.window);
         period.calls += 1;
         period.responses += u64::from(root.is_present());
-        period.errors += u64::from(root.has(Structure::FAILED));
+        if has_failed {
+            period.count_error(error);
+        }
         period.changed += u64::from(is_changed && root.is_present());
         call.latency_ms
             .into_iter()

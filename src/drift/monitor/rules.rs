@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::open::Open;
 use super::{Monitor, Named};
-use crate::drift::history::{Transfer, Which};
+use crate::drift::history::{Transfer, Variant, Which};
 use crate::drift::judge::{Response, Subject};
 use crate::drift::symptom::{Nature, Symptom};
 use crate::drift::traits::{Structure, Trait};
@@ -110,6 +110,9 @@ impl Monitor {
 
     /// Closes the open changes that `is_wanted` picks, and allows them from now on.
     pub(crate) fn accept(&mut self, is_wanted: impl Fn(&Change) -> bool, by: &str, now: Timestamp) {
+        self.known.first_calls.is_over |= self
+            .failing_from_the_start()
+            .is_some_and(|it| is_wanted(&it));
         self.findings.open = self.open_with_evidence().collect();
         let first_new = self.findings.rules.len();
         let mut transfers = Vec::new();
@@ -156,10 +159,17 @@ impl Monitor {
         let undone = Vec::from_iter(self.findings.rules.extract_if(.., |rule| is_wanted(rule)));
         // The return of a retired side is a change only while its rule stands.
         let old_sides = Vec::from_iter(undone.iter().flat_map(|rule| &rule.old_side));
-        for (main, _) in self.take_open(|_, open| old_sides.contains(&&open.main)) {
-            self.known.spells.remove(&main);
-        }
         let mut transfers = Vec::new();
+        for (main, open) in self.take_open(|_, open| old_sides.contains(&&open.main)) {
+            self.known.spells.remove(&main);
+            // What it kept out of the baseline is usual again.
+            let included = open.includes.iter().filter_map(|it| self.subject_of(it));
+            transfers.extend(included.chain([main]).map(|it| Transfer {
+                node: it.node,
+                symptom: it.symptom,
+                which: Which::Accepted,
+            }));
+        }
         for open in undone.iter().flat_map(|rule| &rule.closed) {
             let evidence = open.change.evidence.unwrap_or_default();
             let all = Ratio {
@@ -324,6 +334,25 @@ impl Monitor {
                 .clock
                 .since(rule.old_last_seen.unwrap_or(rule.at))
                 >= self.settings.window
+    }
+
+    pub(super) fn is_retired(&self, variant: &Variant, fingerprint: blake3::Hash) -> bool {
+        let response = Response {
+            shape: &variant.paths,
+            fingerprint: fingerprint.as_bytes().first_chunk().copied(),
+            ..Response::default()
+        };
+        let old_sides = self.rules().iter().flat_map(|rule| &rule.old_side);
+        old_sides.filter_map(|old| self.subject_of(old)).any(|it| {
+            response.shows(&self.known.history.tree, it.node, it.symptom) == Some(true)
+                && self.return_of_retired(it).is_some()
+        })
+    }
+
+    /// Whether an open change is the return of what was retired.
+    pub(crate) fn is_retired_back(&self) -> bool {
+        let mut open = self.open.mains.iter();
+        open.any(|&main| self.return_of_retired(main).is_some())
     }
 
     /// The change that it is if the symptom is a retired side's.

@@ -28,6 +28,33 @@ pub(crate) struct Traffic {
     pub latency_p95_ms: Option<f64>,
     pub hourly_calls: Vec<u64>,
     pub notes: Vec<String>,
+    pub last_window: Tally,
+    pub week: Tally,
+}
+
+/// The calls of a stretch of time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Tally {
+    pub calls: u64,
+    pub errors: u64,
+    pub latency_p50_ms: Option<f64>,
+    pub latency_p95_ms: Option<f64>,
+}
+
+impl Tally {
+    fn of(periods: &[Period]) -> Self {
+        let latencies = Latencies::sum(periods.iter().map(|period| &period.latencies));
+        Self {
+            calls: periods.iter().map(|period| period.calls).sum(),
+            errors: periods.iter().map(|period| period.errors).sum(),
+            latency_p50_ms: latencies.quantile(0.5),
+            latency_p95_ms: latencies.quantile(0.95),
+        }
+    }
+
+    pub fn error_rate(&self) -> f64 {
+        self.errors as f64 / self.calls.max(1) as f64
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -39,6 +66,9 @@ pub struct ShapeView {
     pub last_seen: Timestamp,
     /// How it differs from the commonest shape, as `-` and `+` lines.
     pub diff: Vec<String>,
+    /// Whether its return is an alert.
+    #[serde(default)]
+    pub retired: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -63,9 +93,8 @@ pub(super) struct Counted<'a> {
 impl Monitor {
     pub(crate) fn traffic(&self, now: Timestamp) -> Traffic {
         let timeline = &self.known.timeline;
-        let window = timeline.after(now - self.settings.window);
-        let calls = |periods: &[Period]| periods.iter().map(|period| period.calls).sum();
-        let latencies = Latencies::sum(window.iter().map(|period| &period.latencies));
+        let window = Tally::of(timeline.after(now - self.settings.window));
+        let week = Tally::of(timeline.after(now - WEEK));
         let mut hourly_calls = vec![0; 24];
         for period in timeline.all() {
             let hours_ago =
@@ -76,12 +105,14 @@ impl Monitor {
         }
         let (changed_share, error_rate) = self.shares_after(now - self.settings.window);
         Traffic {
-            calls: calls(timeline.after(now - WEEK)),
-            window_calls: calls(window),
+            calls: week.calls,
+            window_calls: window.calls,
             changed_share,
             error_rate,
-            latency_p50_ms: latencies.quantile(0.5),
-            latency_p95_ms: latencies.quantile(0.95),
+            latency_p50_ms: window.latency_p50_ms,
+            latency_p95_ms: window.latency_p95_ms,
+            last_window: Tally::of(timeline.after(self.known.clock - self.settings.window)),
+            week,
             hourly_calls,
             notes: self.notes(),
         }
@@ -189,6 +220,7 @@ impl Monitor {
                 first_seen: counted.first_seen,
                 last_seen: counted.last_seen,
                 diff: commonest.diff(&shape),
+                retired: self.is_retired(counted.variant, shape.fingerprint()),
             }
         };
         shapes

@@ -65,6 +65,10 @@ impl Server {
         }
     }
 
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
     pub async fn connect(&self) -> Result<Client<'_>, Error> {
         if self.was_legacy.swap(false, Relaxed)
             && let Ok(client) = self.connect_legacy().await

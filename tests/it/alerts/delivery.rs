@@ -333,6 +333,45 @@ async fn in_a_fleet_one_daemon_sends_and_another_takes_over_what_it_left() {
     );
 }
 
+#[tokio::test]
+#[ignore = "needs PostgreSQL: .ci/suites/postgres runs it"]
+async fn in_a_fleet_groups_acks_and_silences_hold_on_every_daemon() {
+    let receiver = Receiver::start().await;
+    let folder = folder_with(&[hook("hook", &receiver.url, "")]);
+    let leader = folder.serve(&[]).await;
+    let [one, other] = [folder.serve(&[]).await, folder.serve(&[]).await];
+    one.post("/v1/silences", &json!({"tool": "quiet", "duration": "1h"}))
+        .await;
+    let group = break_tool(&other, "quiet").await["group"].take();
+    assert_eq!(break_tool(&one, "stock").await["group"], group);
+    sink_state(&leader, |sink| sink["last_delivered"].is_string()).await;
+    assert_eq!(heard(&receiver), ["stock opened"]);
+    for daemon in [&one, &other] {
+        daemon.post("/v1/acks", &json!({"incident": group})).await;
+    }
+    leader.kill().await;
+    assert_eq!(
+        one.get("/v1/alerts").await["acks"]
+            .as_array()
+            .unwrap()
+            .len(),
+        2
+    );
+    other
+        .post("/v1/silences/lift", &json!({"silence": "quiet"}))
+        .await;
+    settled(&one).await;
+    assert_eq!(heard(&receiver), ["stock opened", "quiet opened"]);
+    let stock = other.post("/v1/tools/stock/accept", &json!({})).await;
+    assert!(
+        stock["open"].is_null()
+            && one
+                .text("/incidents?q=STO")
+                .await
+                .contains("accepted the change")
+    );
+}
+
 fn mail_to_ann_and_bob(mailbox: &Mailbox) -> Folder {
     let email = json!({"smtp": mailbox.url, "from": "watch@example.com", "to": ["ann@example.com", "bob@example.com"]});
     folder_with(&[json!({"name": "mail", "email": email}).to_string()])
@@ -396,4 +435,27 @@ async fn one_refused_recipient_fails_the_test_and_shows_in_the_status() {
     })
     .await;
     assert!(sink["last_delivered"].is_string() && sink["error"].to_string().contains("550"));
+}
+
+#[tokio::test]
+async fn a_silenced_alerts_old_error_does_not_outlast_the_sinks_recovery() {
+    let receiver = Receiver::start().await;
+    receiver.answer(|_| StatusCode::BAD_GATEWAY);
+    let folder = folder_with(&[hook("hook", &receiver.url, "")]);
+    let daemon = folder.serve(&[]).await;
+    break_tool(&daemon, "stock").await;
+    sink_state(&daemon, |sink| sink["error"].is_string()).await;
+    daemon
+        .post("/v1/silences", &json!({"tool": "stock", "duration": "1h"}))
+        .await;
+    receiver.answer(|request| match request.json()["tool"].as_str() {
+        Some("price") => StatusCode::OK,
+        _ => StatusCode::BAD_GATEWAY,
+    });
+    break_tool(&daemon, "price").await;
+    let sink = sink_state(&daemon, |sink| sink["last_delivered"].is_string()).await;
+    assert_eq!(
+        (&sink["error"], &sink["pending"]),
+        (&Value::Null, &json!(1))
+    );
 }

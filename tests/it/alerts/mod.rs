@@ -2,6 +2,7 @@
 
 mod definitions;
 mod delivery;
+mod groups;
 mod queue;
 mod services;
 mod sinks;

@@ -50,6 +50,7 @@ impl Timeline {
         self.mutes.silences.push(Silence {
             id: "1".into(),
             tool: tool.into(),
+            exact: false,
             env: None,
             by: "someone".into(),
             at: self.now,
@@ -318,5 +319,50 @@ fn a_clock_that_is_set_back_holds_no_alert_retry_digest_or_repeat() {
         assert_eq!(sink.raise(&incident("e", 2).0).pass(MINUTE), ["e opened"]);
         let open = sink.queue.refresh(sink.now).map(|alerts| alerts.len());
         assert_eq!(open, repeats.then_some(5));
+    }
+}
+
+#[test]
+fn an_escalation_waits_for_no_digest_unless_its_cause_is_known_to_be_that_grave() {
+    let mut sink = Timeline::new(CHAT);
+    let [a, b, c] = ["a", "b", "c"].map(|tool| Event {
+        group: "group-1".into(),
+        ..opened(tool)
+    });
+    for event in [&a, &b, &c] {
+        sink.raise(event).pass(SECOND);
+    }
+    let worse = |event| then(event, Escalated, Critical);
+    assert_eq!(sink.raise(&worse(&a)).pass(SECOND), ["a escalated"]);
+    assert_eq!(
+        sink.raise(&worse(&b)).raise(&worse(&c)).pass(SECOND),
+        NOTHING
+    );
+    assert_eq!(sink.pass(MINUTE), ["digest of 2"]);
+}
+
+#[test]
+fn acks_and_silences_hold_for_every_kind_of_sink() {
+    for keys in [
+        HOOK,
+        CHAT,
+        "discord: {url: 'http://127.0.0.1:1'}",
+        "pagerduty: {routing_key: key, url: 'http://127.0.0.1:1'}",
+        "alertmanager: {url: 'http://127.0.0.1:1'}",
+        "email: {smtp: 'smtp://127.0.0.1:1', from: a@example.com, to: [b@example.com]}",
+    ] {
+        let mut sink = Timeline::new(&format!("{keys}, remind_every: 1h, min_severity: warning"));
+        let (start, end) = incident("a", 1);
+        assert_eq!(
+            sink.raise(&start).pass(90 * MINUTE),
+            ["a opened", "a reminder"],
+            "{keys}"
+        );
+        sink.mutes.acks.push(Ack::of(&start, "someone", sink.now));
+        assert_eq!(sink.pass(5 * HOUR), NOTHING, "{keys}");
+        sink.silence("*", HOUR);
+        sink.raise(&opened("b")).raise(&end);
+        assert_eq!(sink.pass(59 * MINUTE), ["a resolved"], "{keys}");
+        assert_eq!(sink.pass(2 * MINUTE), ["b opened"], "{keys}");
     }
 }

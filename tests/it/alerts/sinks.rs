@@ -186,7 +186,7 @@ async fn an_escalation_ends_the_warning_in_alertmanager() {
     let message = message([Alert {
         event: then(&opened("a"), EventKind::Escalated, Severity::Critical),
         previous: Some(Severity::Warning),
-        reminder: 0,
+        ..Alert::default()
     }]);
     let got = request(
         "alertmanager: {url: URL/am/, labels: {team: ops}}",

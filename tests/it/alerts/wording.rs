@@ -13,7 +13,10 @@ fn an_alert_says_what_since_when_for_whom_and_what_to_do() {
         severity: Severity::Critical,
         title: "known contract assertion failed".into(),
         changed_calls: 5,
-        window_share: 0.489,
+        window_share: 0.091,
+        share_since: 0.489,
+        errors: [("401".into(), 2)].into(),
+        owner: Some("stock-team".into()),
         baseline_share: 0.987,
         latency_delta: Some(0.034),
         agents: vec!["support".into()],
@@ -31,18 +34,19 @@ fn an_alert_says_what_since_when_for_whom_and_what_to_do() {
   • $.sku is missing
 
   Since    2026-07-20 03:12:07 UTC, for 43s
-  Calls    5 changed, 48.9% of recent responses
+  Calls    48.9% changed since it began, 5 in all
+  Errors   401 (2)
   Status   success, median latency +3.4%
   Before   98.7% of responses had the old shape
   Probe    contract failed: $.sku is missing
   Agents   support
   Traces   a, b, c, and 1 more
+  Owner    stock-team
 
   -$.sku:string
 
   Open     https://watch.example.com/incidents/4f2a
-  Next     shapewatch ack lookup_inventory --env production  # if you are on it
-  Next     shapewatch accept lookup_inventory --env production  # if the change is intended";
+  Next     shapewatch ack lookup_inventory --env production  # if you are on it";
     assert_eq!(message([event]).wording().to_string(), expected);
 }
 

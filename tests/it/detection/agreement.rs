@@ -121,9 +121,10 @@ async fn a_real_daemon_tells_its_webhook_what_replay_prints() {
     let replayed = folder
         .run_with_input(&["replay", "-", "--json"], lines(&calls))
         .await;
-    // An incident's id depends on its store's secret.
+    // An incident's id, and so its group's name, depends on its store's secret.
     let without_id = |mut event: Event| {
         event.id.clear();
+        event.group.clear();
         event
     };
     let replayed = replayed.stdout.lines();

@@ -1,12 +1,13 @@
 //! Accepting a change, taking that back, retiring its old side, and written baselines.
 
 use Severity::Warning;
-use shapewatch::shape::{Path, Shape};
+use shapewatch::incident::Pick;
+use shapewatch::shape::Shape;
 
 use super::*;
 
 impl Tool {
-    fn accept(&mut self, only: &[Path]) -> &mut Self {
+    fn accept(&mut self, only: &[Pick]) -> &mut Self {
         let decided = self
             .engine
             .accept(&self.key, only, "on-call", self.now, false)
@@ -40,6 +41,9 @@ fn a_migration_is_quiet_in_any_mix_until_the_retired_side_returns() {
     assert_eq!(tool.events.len(), 2);
     tool.answers(5, item)
         .assert_told(Warning, &["$.data moved to $", "$.warnings is missing"]);
+    assert_eq!(tool.open().unwrap().title, "a retired shape is back");
+    let shapes = tool.engine.detail(&tool.key, tool.now).unwrap().shapes;
+    assert_eq!([shapes[0].retired, shapes[1].retired], [true, false]);
     assert_eq!(
         tool.engine
             .detail(&tool.key, tool.now)
@@ -133,4 +137,88 @@ fn an_exported_baseline_leaves_out_open_drift_and_detects_from_the_first_calls()
     new()
         .answers(5, without("price"))
         .assert_told(Warning, &["$.price is missing"]);
+}
+
+#[test]
+fn an_id_picks_only_the_change_that_was_seen() {
+    let mut tool = Tool::used_to(item);
+    tool.answers(8, enveloped);
+    let seen = Pick::Id(tool.open().unwrap().changes[0].id());
+    tool.calls(30, |_| json!({"error": "OSError"}));
+    tool.accept(std::slice::from_ref(&seen));
+    assert!(
+        tool.told()[0].starts_with("failed calls rose"),
+        "{:?}",
+        tool.told()
+    );
+    let again = tool
+        .engine
+        .accept(&tool.key, &[seen], "on-call", tool.now, false);
+    assert!(again.unwrap_err().to_string().contains("already decided"));
+}
+
+#[test]
+fn an_undo_takes_back_one_of_two_decisions_at_a_path() {
+    let mut tool = Tool::used_to(item);
+    tool.answers(8, item_with(|it| it["sku"] = json!(7)))
+        .accept(&[]);
+    tool.answers(8, without("sku")).accept(&[]);
+    let [first, second] = &tool.engine.accepted(&tool.key)[..] else {
+        panic!("two changes were accepted");
+    };
+    let only = [Pick::Id(first.id())];
+    tool.engine
+        .unaccept(&tool.key, &only, "on-call", tool.now, false)
+        .unwrap();
+    assert_eq!(
+        tool.engine.accepted(&tool.key),
+        std::slice::from_ref(second)
+    );
+}
+
+#[test]
+fn any_decisions_that_are_all_undone_leave_the_original_traffic_healthy_and_watched() {
+    let changes: [&dyn Fn(&mut Rng) -> Value; 5] = [
+        &enveloped,
+        &without("price"),
+        &item_with(|it| it["quantity"] = json!("3")),
+        &item_with(|it| it["stock"] = take(it, "quantity")),
+        &item_with(|it| it["price"] = Value::Null),
+    ];
+    let mut failures = Vec::new();
+    for seed in 0..25 {
+        let (mut tool, mut random) = (Tool::used_to(item), Rng::with_seed(seed));
+        let (key, changed) = (tool.key.clone(), changes[seed as usize % changes.len()]);
+        // The first seeds accept, retire and roll back.
+        let steps = match seed {
+            ..5 => vec![0, 2, 0, 3, 1],
+            _ => Vec::from_iter([0, 2].into_iter().chain((0..6).map(|_| random.u8(..5)))),
+        };
+        for step in &steps {
+            let now = tool.now;
+            // A decision that does not apply is refused, and changes nothing.
+            match step {
+                0 => drop(tool.answers(40, changed)),
+                1 => drop(tool.answers(40, item)),
+                2 => drop(tool.engine.accept(&key, &[], "on-call", now, false)),
+                3 => drop(tool.engine.retire(&key, None, "on-call", now)),
+                _ => drop(tool.engine.unaccept(&key, &[], "on-call", now, false)),
+            }
+        }
+        while tool
+            .engine
+            .unaccept(&key, &[], "on-call", tool.now, false)
+            .is_ok()
+        {}
+        let left = tool.restart().answers(250, item).told();
+        let lost = tool.answers(12, without("sku")).told();
+        let again = tool.answers(150, item).answers(40, changed).open();
+        let is_watched = again.is_some_and(|it| it.severity == Warning);
+        if !left.is_empty() || lost != ["$.sku is missing"] || !is_watched {
+            failures.push(format!(
+                "seed {seed} {steps:?}: {left:?}, {lost:?}, {is_watched}"
+            ));
+        }
+    }
+    assert!(failures.is_empty(), "{failures:#?}");
 }

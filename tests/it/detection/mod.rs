@@ -7,6 +7,7 @@ mod clocks;
 mod conventions;
 mod decisions;
 mod explain;
+mod figures;
 mod incidents;
 mod ingest;
 mod properties;
