@@ -83,6 +83,7 @@ async fn count_response(
         injected: about.injected,
         request: about.request.as_deref(),
         request_kind: about.request_kind.as_deref(),
+        route: None,
     };
     let counted = daemon.count(&upload.parcel, |counter, now| counter.count(&call, now));
     let mut report = Report::default();

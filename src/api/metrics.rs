@@ -27,6 +27,7 @@ async fn scrape(State(daemon): State<Daemon>) -> Result<Response, ApiError> {
     if leads && let Ok(tools) = daemon.view(|engine, now| engine.summaries(now)).await {
         gauges.of_tools(tools)?;
     }
+    daemon.metrics.keep_only(&daemon.roster);
     exposition(&[&daemon.registry, &gauges.0])
 }
 

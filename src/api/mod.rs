@@ -2,6 +2,7 @@
 
 pub(crate) mod chaos;
 pub(crate) mod decisions;
+pub(crate) mod forget;
 pub(crate) mod mutes;
 pub(crate) mod status;
 pub(crate) mod tools;
@@ -38,6 +39,7 @@ fn routes() -> Api {
         .with(traces::routes)
         .with(tools::routes)
         .with(decisions::routes)
+        .with(forget::routes)
         .with(mutes::routes)
         .with(chaos::routes)
         .with(baselines::routes)

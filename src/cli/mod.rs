@@ -16,6 +16,7 @@ mod decide;
 mod demo;
 mod diff;
 mod explain;
+mod forget;
 mod incidents;
 mod init;
 mod junit;
@@ -73,6 +74,8 @@ enum Command {
     Accept(decide::Accept),
     /// Forbid the old side of accepted changes, so that its return alerts
     Retire(decide::Retire),
+    /// Erase all that is known of a tool
+    Forget(forget::Args),
     /// Run a stdio MCP server and watch what its tools answer
     Tap(tap::Args),
     /// Inject faults, and see what an agent does about them
@@ -121,6 +124,7 @@ impl Command {
             Self::Explain(args) => explain::run(args),
             Self::Accept(args) => decide::accept(args),
             Self::Retire(args) => decide::retire(args),
+            Self::Forget(args) => forget::run(args),
             Self::Chaos(command) => chaos::run(*command),
             Self::Tap(args) => tap::run(args),
             Self::Probe(command) => probe::run(command),

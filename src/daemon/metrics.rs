@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::{IntCounter, IntCounterVec, Opts, Registry};
 
-use crate::drift::{Delta, ToolKey};
+use crate::drift::{Delta, Roster, ToolKey};
 
 /// Tools past this many share one set of labels.
 pub(crate) const MAX_LABELLED_TOOLS: usize = 2000;
@@ -87,6 +87,15 @@ impl Metrics {
             };
             self.calls.with_label_values(&labels).inc_by(calls);
             self.errors.with_label_values(&labels).inc_by(errors);
+        }
+    }
+
+    /// Drops the series of tools that were renamed or erased.
+    pub(crate) fn keep_only(&self, roster: &Roster) {
+        for key in self.labelled.lock().extract_if(|key| !roster.has(key)) {
+            for counter in [&self.calls, &self.errors] {
+                let _ = counter.remove_label_values(&[&*key.tool, &*key.env]);
+            }
         }
     }
 

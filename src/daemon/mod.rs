@@ -9,6 +9,7 @@ mod capacity;
 mod chaos;
 mod decisions;
 mod error;
+mod forget;
 mod handle;
 mod intake;
 mod lookup;

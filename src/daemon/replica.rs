@@ -12,7 +12,7 @@ use super::problems::Problems;
 use crate::drift::{DamagedError, Delta, ToolKey};
 use crate::incident::{Engine, Saved};
 use crate::store::tools::{self, Part};
-use crate::store::{Db, Store, journal};
+use crate::store::{Db, Store, erase, journal};
 
 /// No stored tool has this generation, so the next reload replaces one that has.
 const IN_DOUBT: i64 = 0;
@@ -99,6 +99,7 @@ impl Replica {
             restored.with_context(|| format!("what the store holds of {key} is damaged"))?;
         }
         self.loaded = stored;
+        self.engine.rename_routes();
         Ok(())
     }
 
@@ -119,6 +120,8 @@ impl Replica {
         also: impl FnOnce(&mut dyn Db) -> Result<()>,
     ) -> Result<bool> {
         let (records, histories) = self.take_changes();
+        let forgotten = self.engine.take_forgotten();
+        let has_erased = records.iter().any(|(_, record)| record.is_none());
         let keys = records.iter().map(|(key, _)| key).chain(&histories);
         let keys: Vec<_> = keys.cloned().collect();
         if keys.is_empty() && self.applied.is_empty() {
@@ -136,6 +139,7 @@ impl Replica {
             for key in &histories {
                 tools::save(db, key, Part::History, self.engine.history(key))?;
             }
+            (forgotten.iter()).try_for_each(|key| erase::traces_of(db, key))?;
             journal::set_aside(db, &self.unreadable)?;
             journal::delete(db, &self.applied)?;
             also(db).map(|()| true)
@@ -147,6 +151,9 @@ impl Replica {
             self.applied.clear();
             self.unreadable.clear();
             self.backlog = 0;
+            if has_erased {
+                store.scrub();
+            }
         }
         Ok(saved)
     }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::sync::{Mutex, mpsc};
 
 use super::Daemon;
-use crate::drift::{Change, LONGEST_NAME, ToolKey};
+use crate::drift::{Change, LONGEST_NAME, ToolKey, Witness};
 use crate::incident::Verdict;
 use crate::ingest::statement::{Declared, Said, Statement};
 use crate::probe::{Overheard, Watched};
@@ -35,6 +35,12 @@ impl Default for Inbox {
             turn: Mutex::default(),
             notices: Default::default(),
         }
+    }
+}
+
+impl Inbox {
+    pub(super) fn forget_notices(&self) {
+        self.notices.lock().clear();
     }
 }
 
@@ -77,10 +83,17 @@ impl Daemon {
 
     fn key_of(&self, statement: &Statement) -> ToolKey {
         let settings = self.settings();
-        ToolKey::new(
-            &statement.tool,
-            statement.env.as_ref().unwrap_or(&settings.env),
-        )
+        let env = statement.env.as_ref().unwrap_or(&settings.env);
+        let key = ToolKey::new(&statement.tool, env);
+        if self.roster.has(&key) || !matches!(statement.said, Said::Ending(_)) {
+            return key;
+        }
+        // Headers come with the name of a route as it is before anything is learned.
+        (self
+            .roster
+            .routes()
+            .name((&key.tool, env), Witness::Nobody, &settings.secret))
+        .0
     }
 
     fn is_old_news(&self, statement: &Statement) -> bool {

@@ -8,12 +8,12 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::ToolKey;
 use super::released::ReleasedTallies;
 use super::traits::{LabelId, Structure, Trait};
+use super::{DataPlaces, ToolKey};
 use crate::shape::text::Label;
 use crate::shape::time::Timestamp;
-use crate::shape::{NodeId, Paths};
+use crate::shape::{NodeId, Paths, route};
 
 /// One tool's calls, as one counter saw them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub(crate) struct Batch {
     pub details: Vec<u8>,
     /// How long after its own time the last call arrived, in seconds.
     pub lag: u32,
+    /// Set if the tool is named after its route.
+    pub route: Option<DataPlaces>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -70,6 +72,13 @@ pub(crate) enum Part {
 pub struct Delta(BTreeMap<ToolKey, Vec<Part>>);
 
 impl Part {
+    pub(crate) fn route(&self, key: &ToolKey) -> Option<DataPlaces> {
+        match self {
+            Self::Calls(batch) => batch.route,
+            Self::Released(_) => route::could_have_named(&key.tool).then_some(0),
+        }
+    }
+
     fn calls_and_failures(&self) -> (u64, u64) {
         match self {
             Self::Calls(batch) => {

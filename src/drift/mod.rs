@@ -32,7 +32,7 @@ pub use monitor::{Explanation, PathView, RuleError, ShapeView, Tally};
 pub use observation::{Observation, Reply, ToolKey};
 pub use settings::{Settings, ToolSettings};
 
-pub(crate) use count::Walked;
+pub(crate) use count::{DataPlaces, Walked, Witness};
 pub(crate) use delta::Part;
 pub(crate) use history::is_busy;
 pub(crate) use monitor::{Closed, Findings, Monitor, Reach, Reader, Turn};

@@ -60,6 +60,8 @@ pub struct Observation<'a> {
     pub request: Option<&'a str>,
     /// Equal for calls with the same argument names. Only a keyed hash of it is kept.
     pub request_kind: Option<&'a str>,
+    /// The URL's path, if `tool` was made from it. The words of such a name must prove themselves.
+    pub route: Option<&'a str>,
 }
 
 /// How the names of exceptions end. Any other word could be a value.

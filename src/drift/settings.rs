@@ -113,6 +113,13 @@ impl Settings {
             .unwrap_or_default()
     }
 
+    /// Whether a user wrote this very name, which is then no secret.
+    pub(crate) fn names(&self, key: &ToolKey) -> bool {
+        self.tools.contains_key(&*key.tool)
+            || self.probed.contains_key(key)
+            || self.contract(key).is_some()
+    }
+
     /// The contract for this environment, else the one for all.
     pub fn contract(&self, key: &ToolKey) -> Option<&Contract> {
         self.contracts

@@ -21,13 +21,16 @@ pub type Saved = (ToolKey, Option<Vec<u8>>);
 pub struct Engine {
     pub(super) settings: Arc<Settings>,
     pub(super) tools: BTreeMap<ToolKey, Tool>,
-    roster: Roster,
+    pub(super) roster: Roster,
+    /// What was known of routes when the tools were last named. `None` after one was loaded.
+    pub(super) routes_version: Option<u64>,
+    pub(super) forgotten: Vec<ToolKey>,
     /// The events that calls and settings have led to since they were last taken.
-    events: Vec<Event>,
+    pub(super) events: Vec<Event>,
     listened: Duration,
     last_sweep: Option<Timestamp>,
-    gone_records: Vec<ToolKey>,
-    gone_histories: Vec<ToolKey>,
+    pub(super) gone_records: Vec<ToolKey>,
+    pub(super) gone_histories: Vec<ToolKey>,
 }
 
 impl Engine {
@@ -41,6 +44,8 @@ impl Engine {
             settings,
             tools: BTreeMap::new(),
             roster,
+            routes_version: None,
+            forgotten: Vec::new(),
             events: Vec::new(),
             listened: Duration::ZERO,
             last_sweep: None,
@@ -56,9 +61,9 @@ impl Engine {
     /// Applies new settings, to the past as well.
     pub fn configure(&mut self, settings: Arc<Settings>) {
         for (key, tool) in &mut self.tools {
-            tool.unsaved.history |=
-                self.settings.for_tool(&key.tool) != settings.for_tool(&key.tool);
-            tool.monitor.configure(key, &settings);
+            if tool.monitor.configure(key, &settings) {
+                tool.mark_unsaved();
+            }
         }
         self.settings = settings;
     }
@@ -71,12 +76,25 @@ impl Engine {
         }
         self.group(&mut events);
         self.events.extend(events);
+        self.rename_routes();
     }
 
     /// Each event comes with the place of the call at which it happened.
     pub(super) fn read(&mut self, key: &ToolKey, parts: &[Part]) -> Vec<(usize, Event)> {
         let (listened, secret) = (self.listened, self.settings.secret);
+        let route = parts.last().and_then(|part| part.route(key));
+        let route = route.map(|places| self.route_name(key, places));
+        if route.as_ref().is_some_and(|(name, _)| name != key) {
+            self.roster.remove(key);
+        }
+        let key = route.as_ref().map_or(key, |(name, _)| name);
+        if route.is_some() && !self.tools.contains_key(key) {
+            // The tool may be here under the name that it had while its words were waiting.
+            self.rename_routes();
+        }
+        let roster = self.roster.clone();
         let tool = self.tool(key);
+        tool.record.route = route.as_ref().map(|&(_, places)| places);
         (tool.heard, tool.unsaved.history, tool.unsaved.record) = (listened, true, true);
         let (mut events, mut calls) = (Vec::new(), 0);
         for mut reader in parts.iter().map(Reader::new) {
@@ -88,6 +106,7 @@ impl Engine {
             }
             calls += reader.calls;
         }
+        roster.set_maps(key, tool.monitor.learned_maps());
         events
     }
 
@@ -138,13 +157,9 @@ impl Engine {
                 self.events.extend(tool.settle_turn(turn, &secret));
             }
         }
-        for (key, _) in self
-            .tools
-            .extract_if(.., |_, tool| tool.is_abandoned(listened, now))
-        {
-            self.roster.remove(&key);
-            self.gone_records.push(key.clone());
-            self.gone_histories.push(key);
+        let abandoned = (self.tools.iter()).filter(|(_, tool)| tool.is_abandoned(listened, now));
+        for key in Vec::from_iter(abandoned.map(|(key, _)| key.clone())) {
+            self.remove(&key);
         }
     }
 
@@ -249,6 +264,7 @@ impl Engine {
     ) -> Result<(), DamagedError> {
         if history.or(record).is_none() {
             self.tools.remove(&key);
+            self.roster.remove(&key);
             return Ok(());
         }
         let heard = self
@@ -256,7 +272,8 @@ impl Engine {
             .get(&key)
             .map_or(self.listened, |tool| tool.heard);
         let tool = Tool::restore(key.clone(), history, record, &self.settings, heard)?;
-        self.roster.admit(&key, usize::MAX);
+        self.roster.set_maps(&key, tool.monitor.learned_maps());
+        self.routes_version.take_if(|_| tool.record.route.is_some());
         self.tools.insert(key, tool);
         Ok(())
     }

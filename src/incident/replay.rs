@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Engine, Event, EventKind};
-use crate::drift::{Counter, Settings, ToolKey, is_busy};
+use crate::drift::{Counter, Roster, Settings, ToolKey, is_busy};
 use crate::shape::time::{MINUTE, Timestamp};
 
 /// Calls are handed to the engine so many at a time. That changes no event, only the cost.
@@ -34,8 +34,9 @@ struct Calls {
 impl Replay {
     /// The replay, and the counter whose every call it must [`Self::follow`].
     pub fn new(settings: Arc<Settings>) -> (Self, Counter) {
+        let roster = Roster::default();
         let replay = Self {
-            engine: Engine::new(Arc::clone(&settings)),
+            engine: Engine::sharing(Arc::clone(&settings), roster.clone()),
             tools: Vec::new(),
             waiting: Vec::new(),
             next_sweep: Timestamp::default(),
@@ -43,7 +44,7 @@ impl Replay {
             calls: 0,
             steps_back: 0,
         };
-        (replay, Counter::for_recording(settings))
+        (replay, Counter::for_recording(settings, roster))
     }
 
     /// Takes in the call that `counter` has just counted.
@@ -90,6 +91,8 @@ impl Replay {
                 .extend(events.into_iter().map(|(.., event)| event));
         }
         self.waiting.clear();
+        self.engine.rename_routes();
+        self.events.extend(self.engine.take_events());
     }
 
     /// Lets the engine look at the time, if some busy tool has paused for long enough to matter.

@@ -8,7 +8,10 @@ use super::Decision;
 use super::groups::Onset;
 use super::lifecycle::Incident;
 use super::probes::Probes;
-use crate::drift::{Change, DamagedError, Findings, Monitor, ReleasedMemory, Settings, ToolKey};
+use crate::drift::{
+    Change, DamagedError, DataPlaces, Findings, Monitor, ReleasedMemory, Settings, ToolKey,
+};
+use crate::shape::route;
 use crate::shape::time::{DAY, Timestamp, WEEK};
 
 pub(crate) struct Tool {
@@ -37,6 +40,9 @@ pub(crate) struct Record {
     pub onset: Option<Onset>,
     pub probes: Probes,
     pub decisions: Vec<Decision>,
+    /// Set if it is named after its route, so that traffic may rename it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<DataPlaces>,
 }
 
 /// JSON with defaults, so that a later release can add to it with no migration.
@@ -74,10 +80,15 @@ impl Tool {
         let mut tool = Self::of(key, monitor, record, settings, heard);
         if was_migrated {
             // The two parts only make sense in one format, so both are saved together.
-            (tool.unsaved.history, tool.unsaved.record) = (true, true);
-            tool.saved_record = blake3::hash(&[]);
+            tool.mark_unsaved();
+            tool.record.route = route::could_have_named(&tool.key.tool).then_some(0);
         }
         Ok(tool)
+    }
+
+    pub(crate) fn mark_unsaved(&mut self) {
+        (self.unsaved.history, self.unsaved.record) = (true, true);
+        self.saved_record = blake3::hash(&[]);
     }
 
     fn of(
@@ -87,17 +98,21 @@ impl Tool {
         settings: &Settings,
         heard: Duration,
     ) -> Self {
-        monitor.configure(&key, settings);
+        let has_erased = monitor.configure(&key, settings);
         monitor.set_probe_failing(record.probes.has_broken_assertion());
         let saved_record = blake3::hash(&encode(&monitor.findings, &record));
-        Self {
+        let mut tool = Self {
             key,
             monitor,
             record,
             heard,
             unsaved: Unsaved::default(),
             saved_record,
+        };
+        if has_erased {
+            tool.mark_unsaved();
         }
+        tool
     }
 
     pub(crate) fn encode_record(&self) -> Vec<u8> {

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use jiter::{Jiter, JiterError, Peek};
 
 use super::mcp::{self, CallResult, Readings};
+use super::moment;
 use super::statement::{self, Said, Statement};
-use super::{moment, route};
 use crate::drift::{Counter, Observation, Refusal, Reply, Walked};
+use crate::shape::route;
 use crate::shape::time::Timestamp;
 
 /// Why a well-formed JSON value was not counted. None quotes the value.
@@ -47,6 +48,8 @@ struct Fields<'a> {
     injected: bool,
     /// `tool` is a method and a URL, still to be folded into a name.
     is_route: bool,
+    /// The path that `tool` was made from.
+    route: Option<String>,
     failed: bool,
     error: Option<&'a str>,
     body: Option<&'a [u8]>,
@@ -316,6 +319,7 @@ impl Fields<'_> {
             && let Some((method, target)) =
                 self.tool.as_deref().and_then(|tool| tool.split_once(' '))
         {
+            self.route = Some(route::path_of(target).into());
             self.tool = Some(route::tool_name(method, target).into());
             (self.is_route, self.walked) = (false, None);
         }
@@ -341,6 +345,7 @@ impl Fields<'_> {
             injected: self.injected,
             request: self.request.as_deref(),
             request_kind: self.request_kind.as_deref(),
+            route: self.route.as_deref(),
         })
     }
 

@@ -8,7 +8,6 @@ pub mod mcp;
 pub mod moment;
 pub mod otlp;
 pub(crate) mod recording;
-pub mod route;
 pub mod statement;
 
 mod answer;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::conversation::FOLLOWED;
 use super::{Naming, graphql};
 use crate::ingest::arguments::Arguments;
-use crate::ingest::route;
+use crate::shape::route;
 use crate::wire::mcp::{Message, ToolMessage};
 use crate::wire::{llm, sse};
 
@@ -33,6 +33,8 @@ pub struct Call {
     pub(super) prefix: String,
     pub(super) arguments: Arguments,
     pub(super) trace_id: Option<String>,
+    /// The path that `tool` was made from, if it was.
+    pub(super) route: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,7 +81,7 @@ impl Call {
             (rpc.place, rpc.is_resumable) = (head.uri.path().into(), named.is_some());
         }
         naming.prefix.clone_into(&mut call.prefix);
-        let wanted = naming.apply(head.method.as_str(), head.uri.path(), &mut call.tool);
+        let wanted = naming.apply(head.method.as_str(), head.uri.path(), &mut call);
         call.watched &=
             wanted && !call.probe && !matches!(head.method, Method::HEAD | Method::OPTIONS);
         call
@@ -110,6 +112,7 @@ impl Call {
         };
         Self {
             tool,
+            route: matches!(kind, Kind::Rest).then(|| path.into()),
             watched: !matches!(kind, Kind::Mcp(_)) || head.method == Method::GET,
             kind,
             arguments,

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 
-use super::Upstream;
+use super::{Call, Upstream};
 use crate::wire::net;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -131,12 +131,14 @@ pub struct Naming {
 }
 
 impl Naming {
-    /// Renames `tool`, and says whether it is to be watched.
-    pub(super) fn apply(&self, method: &str, path: &str, tool: &mut String) -> bool {
+    /// Renames the call's tool, and says whether it is to be watched.
+    pub(super) fn apply(&self, method: &str, path: &str, call: &mut Call) -> bool {
         let rule = self
             .rules
             .iter()
             .find(|rule| rule.pattern.matches(method, path));
+        call.route.take_if(|_| rule.is_some());
+        let tool = &mut call.tool;
         match rule {
             Some(Rule {
                 tool: Some(name), ..

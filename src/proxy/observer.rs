@@ -13,8 +13,8 @@ use super::conversation::{Asked, Conversation, Heard};
 use super::{Call, reader};
 use crate::drift::{Observation, Reply};
 use crate::ingest::mcp::{CallResult, Reading};
-use crate::ingest::route;
 use crate::ingest::statement::{Said, Statement};
+use crate::shape::route;
 use crate::wire::sse;
 
 /// Hears about each call, on a thread of its own and after the response has gone.
@@ -147,6 +147,7 @@ fn with_observation(Asked { call, at }: &Asked, how: Delivery, take: impl FnOnce
         latency_ms: Some(how.ended.duration_since(*at).as_secs_f64() * 1000.0),
         trace_id: call.trace_id.as_deref(),
         injected: how.injected,
+        route: call.route.as_deref(),
         request: Some(call.arguments.request().as_str()),
         request_kind: Some(call.arguments.request_kind().as_str()),
         ..Observation::default()

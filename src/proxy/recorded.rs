@@ -153,6 +153,7 @@ impl Recorded {
             status: Some(status.as_u16()),
             latency_ms: self.latency_ms,
             trace_id: self.call.trace_id.as_deref(),
+            route: self.call.route.as_deref(),
             request: Some(request.as_str()),
             request_kind: Some(kind.as_str()),
             ..Observation::default()

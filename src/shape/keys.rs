@@ -2,6 +2,8 @@
 //!
 //! The rule looks at one key and nothing else, so a fingerprint never depends on history.
 
+use super::route::{TOKEN_PREFIXES, is_word, listed, words};
+
 const LONGEST_FIELD_NAME: usize = 100;
 
 /// Field names that end in a number with four digits or more, as `iso8601` and `ed25519` do.
@@ -11,6 +13,21 @@ const STANDARDS: [&str; 9] = [
 
 pub fn is_data_key(key: &str) -> bool {
     key.len() > LONGEST_FIELD_NAME || is_address(key) || is_figure(key) || is_id(key)
+}
+
+/// Whether a key reads like a name from a program, and not like a person's or a token.
+pub fn is_field_name(key: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.$@:#".contains(&byte);
+    if !key.bytes().all(is_plain) {
+        return false;
+    }
+    let lower = key.to_ascii_lowercase();
+    let is_one_case = key == lower || !key.contains(|c: char| c.is_ascii_lowercase());
+    let words = Vec::from_iter(words(if is_one_case { &lower } else { key }));
+    // Random letters and capitals fall into many tiny words.
+    let is_choppy = key.len() >= 12 && key.len() < 3 * words.len();
+    let has_prefix = key.len() >= 16 && words.len() > 1 && listed(TOKEN_PREFIXES, words[0]);
+    !is_choppy && !has_prefix && (words.iter()).all(|word| word.len() < 12 || is_word(word))
 }
 
 /// An e-mail address, a handle on a host, or a URL.

@@ -1,6 +1,7 @@
 //! Turns a response's bytes into paths, types and a fingerprint.
 
 pub(crate) mod json_schema;
+pub mod route;
 pub mod text;
 pub mod time;
 
@@ -12,7 +13,7 @@ mod tree;
 mod types;
 mod walk;
 
-pub use keys::is_data_key;
+pub use keys::{is_data_key, is_field_name};
 pub use lines::Shape;
 pub(crate) use lines::diff_lines;
 pub use path::{Path, Step};

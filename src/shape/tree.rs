@@ -194,6 +194,18 @@ impl PathTree {
         })
     }
 
+    /// Gives keys the names that `new_name` has for them, unless a sibling has that name.
+    pub fn rename_keys<'a>(&mut self, new_name: impl Fn(&str) -> Option<&'a str>) {
+        let mut renamed = Paths::default();
+        for (node, link) in self.descendants().filter_map(|n| Some((n, self.link(n)?))) {
+            let parent = self.parent(node);
+            let new = self.key(node).and_then(&new_name).map(Link::Key);
+            let new = new.filter(|&new| self.child(parent, new).is_none());
+            renamed.push(parent, new.unwrap_or(link));
+        }
+        *self = renamed.into();
+    }
+
     pub fn find(&self, path: &Path) -> Option<NodeId> {
         path.steps()
             .iter()

@@ -9,6 +9,7 @@ pub(crate) mod runs;
 pub mod tools;
 pub(crate) mod transfer;
 
+pub(crate) mod erase;
 pub(crate) mod heard;
 
 mod db;
@@ -117,6 +118,19 @@ impl Store {
         work: impl FnOnce(&mut dyn Db) -> Result<T>,
     ) -> Result<T> {
         self.transaction(&self.0.writer, Access::Write, work)
+    }
+
+    /// Empties SQLite's log, which still holds the pages of what was erased. If that cannot be
+    /// done now, later writes overwrite them.
+    pub(crate) fn scrub(&self) {
+        let writer = self.0.writer.try_lock_for(BUSY);
+        if let Some(db) = writer
+            .filter(|_| !self.is_shared())
+            .as_mut()
+            .and_then(|it| it.as_mut())
+        {
+            let _ = db.query("PRAGMA wal_checkpoint(TRUNCATE)", &[]);
+        }
     }
 
     /// Whether other daemons may be using this store too.

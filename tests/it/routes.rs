@@ -1,6 +1,6 @@
 //! Routes become tool names, and the data in a URL does not.
 
-use shapewatch::ingest::route::tool_name;
+use shapewatch::shape::route::tool_name;
 
 use crate::support::rounds;
 

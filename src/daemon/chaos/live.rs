@@ -71,6 +71,7 @@ impl Running {
             let call = Observation {
                 env: Some(&self.experiment.env),
                 injected: false,
+                route: None,
                 ..*call
             };
             // What the real counter refuses, a drill does without.

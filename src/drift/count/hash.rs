@@ -46,3 +46,17 @@ impl KeyedHash {
 pub(crate) fn quick_hash(value: impl Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
+
+/// What is written in the place of a word that may be private.
+pub(crate) fn stand_in(hash: u32) -> String {
+    format!("({hash:08x})")
+}
+
+/// The hash in a [`stand_in`].
+#[inline]
+pub(crate) fn stood_for(text: &str) -> Option<u32> {
+    let digits = text.strip_prefix('(')?.strip_suffix(')')?;
+    u32::from_str_radix(digits, 16)
+        .ok()
+        .filter(|_| digits.len() == 8)
+}

@@ -2,24 +2,27 @@
 
 mod classify;
 mod hash;
+mod keys;
 mod kinds;
+mod roster;
+mod routes;
 mod sampling;
 mod text;
 mod tracker;
 mod values;
 mod words;
 
-use std::collections::HashSet;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
 use jiter::Jiter;
-use parking_lot::Mutex;
 
 pub(super) use classify::is_exact_length;
-pub(super) use hash::KeyedHash;
+pub(super) use hash::{KeyedHash, stand_in, stood_for};
 pub(super) use kinds::is_tag;
+pub use roster::Roster;
+pub(crate) use routes::{DataPlaces, Witness};
 pub(super) use tracker::digest;
 use tracker::{Content, Tracker};
 
@@ -27,6 +30,7 @@ use super::delta::{Batch, Delta, Part};
 use super::thresholds::TOO_OLD;
 use super::traits::Structure;
 use super::{Observation, Reply, Settings, ToolKey};
+use crate::shape::route;
 use crate::shape::time::{DAY, Timestamp};
 
 pub const LONGEST_NAME: usize = 200;
@@ -51,22 +55,6 @@ pub enum Refusal {
     TooOld(u64),
 }
 
-/// The tools being watched. Counters and the engine share it, so that a flood of new names is
-/// refused at the door while every known tool still gets in.
-#[derive(Clone, Debug, Default)]
-pub struct Roster(Arc<Mutex<HashSet<ToolKey>>>);
-
-impl Roster {
-    pub(crate) fn admit(&self, key: &ToolKey, limit: usize) -> bool {
-        let mut tools = self.0.lock();
-        tools.contains(key) || (tools.len() < limit && tools.insert(key.clone()))
-    }
-
-    pub(crate) fn remove(&self, key: &ToolKey) {
-        self.0.lock().remove(key);
-    }
-}
-
 /// A response that was walked where it stood, before the rest of its observation was read.
 #[derive(Clone, Copy)]
 pub(crate) struct Walked {
@@ -77,10 +65,20 @@ pub(crate) struct Walked {
 struct Entry {
     key: ToolKey,
     tracker: Tracker,
-    /// What trackers that were replaced had counted.
+    /// The name whose settings apply.
+    alias: Arc<str>,
+    route: Option<DataPlaces>,
+    /// Batches that were closed before the next take.
     earlier: Vec<Batch>,
     size: usize,
     is_listed: bool,
+}
+
+impl Entry {
+    fn close_batch(&mut self, roster: &Roster) {
+        let (batch, route) = (self.tracker.take(&roster.maps(&self.key)), self.route);
+        self.earlier.extend(batch.map(|it| Batch { route, ..it }));
+    }
 }
 
 pub struct Counter {
@@ -96,16 +94,22 @@ pub struct Counter {
     /// The entry and the time of the call that was counted last.
     latest: Option<(usize, Timestamp)>,
     is_recording: bool,
+    /// What it counts is stored, so words must prove to be the provider's before they are written.
+    must_wait: bool,
     /// When the calls being counted were sent, by their sender's clock.
     sent_at: Option<Timestamp>,
 }
 
 impl Counter {
+    /// A counter for one's own eyes, which shows every word at once.
     pub fn new(settings: Arc<Settings>) -> Self {
-        Self::sharing(settings, Roster::default())
+        Self {
+            must_wait: false,
+            ..Self::sharing(settings, Roster::default())
+        }
     }
 
-    /// A counter whose limit on tools also counts those that others have put on the `roster`.
+    /// A daemon's counter. Its limit on tools also counts those that others put on the `roster`.
     pub fn sharing(settings: Arc<Settings>, roster: Roster) -> Self {
         Self {
             settings,
@@ -118,13 +122,15 @@ impl Counter {
             size: 0,
             latest: None,
             is_recording: false,
+            must_wait: true,
             sent_at: None,
         }
     }
 
     /// A counter for a recording, where each call's own time is the present.
-    pub(crate) fn for_recording(settings: Arc<Settings>) -> Self {
+    pub(crate) fn for_recording(settings: Arc<Settings>, roster: Roster) -> Self {
         Self {
+            roster,
             is_recording: true,
             ..Self::new(settings)
         }
@@ -176,7 +182,8 @@ impl Counter {
         now: Timestamp,
     ) -> Option<Walked> {
         let at = self.time_of(call, now);
-        let entry = self.entry(call).ok()?;
+        // Naming a route counts its words, which must happen once.
+        let entry = call.route.is_none().then(|| self.entry(call))?.ok()?;
         let tracker = &mut self.entries[entry].tracker;
         // The call's time may follow its response. A wrong guess only costs a second walk.
         let is_known = call.at.is_some() || !self.is_recording;
@@ -220,6 +227,11 @@ impl Counter {
             }
             (Reply::Bytes(response), _) => entry.tracker.walk(response, at),
         };
+        if let proved @ [_, ..] = &entry.tracker.note_keys(call, content)[..] {
+            // A key shows from this call on, however the calls are batched.
+            entry.close_batch(&self.roster);
+            entry.tracker.show_keys(proved);
+        }
         entry.tracker.count(call, content, at, now);
         self.latest = Some((tool, at));
         if !std::mem::replace(&mut entry.is_listed, true) {
@@ -244,7 +256,8 @@ impl Counter {
         for tool in self.listed.drain(..) {
             let entry = &mut self.entries[tool];
             entry.is_listed = false;
-            for batch in entry.earlier.drain(..).chain(entry.tracker.take()) {
+            entry.close_batch(&self.roster);
+            for batch in std::mem::take(&mut entry.earlier) {
                 delta.push(entry.key.clone(), Part::Calls(batch));
             }
         }
@@ -253,7 +266,35 @@ impl Counter {
 
     #[inline]
     fn entry(&mut self, call: &Observation) -> Result<usize, Refusal> {
-        let name = (call.tool, call.env.unwrap_or(&self.settings.env));
+        let (Some(path), env) = (call.route, call.env) else {
+            return self.entry_named(call.tool, call.env, call.tool);
+        };
+        let given = ToolKey::new(call.tool, env.unwrap_or(&self.settings.env));
+        if self.settings.names(&given) {
+            return self.entry_named(call.tool, env, call.tool);
+        }
+        let must_wait = self.must_wait;
+        let (key, places) = self.roster.routes().name(
+            (&given.tool, &given.env),
+            Witness::Call { path, must_wait },
+            &self.settings.secret,
+        );
+        let is_waiting = (route::parts(&key.tool).1.split('/'))
+            .any(|segment| stood_for(route::split_suffix(segment).0).is_some());
+        let alias = if is_waiting { call.tool } else { &key.tool };
+        let entry = self.entry_named(&key.tool, env, alias)?;
+        self.entries[entry].route = Some(places);
+        Ok(entry)
+    }
+
+    #[inline]
+    fn entry_named(
+        &mut self,
+        tool: &str,
+        env: Option<&str>,
+        alias: &str,
+    ) -> Result<usize, Refusal> {
+        let name = (tool, env.unwrap_or(&self.settings.env));
         let is_it = |entry: &Entry| (&*entry.key.tool, &*entry.key.env) == name;
         if !self.entries.get(self.last_used).is_some_and(is_it) {
             let found = self.index.find(self.hasher.hash_one(name), |&index| {
@@ -261,7 +302,7 @@ impl Counter {
             });
             self.last_used = match found {
                 Some(&index) => index,
-                None => self.add_entry(self.admit(name.0, name.1)?),
+                None => self.add_entry(self.admit(name.0, name.1)?, alias),
             };
         }
         Ok(self.last_used)
@@ -284,7 +325,7 @@ impl Counter {
             .ok_or(Refusal::TooManyTools(limit))
     }
 
-    fn add_entry(&mut self, key: ToolKey) -> usize {
+    fn add_entry(&mut self, key: ToolKey, alias: &str) -> usize {
         let Self {
             entries,
             index,
@@ -293,7 +334,9 @@ impl Counter {
             ..
         } = self;
         entries.push(Entry {
-            tracker: new_tracker(settings, &key),
+            tracker: new_tracker(settings, alias, self.must_wait),
+            alias: alias.into(),
+            route: None,
             key,
             earlier: Vec::new(),
             size: 0,
@@ -319,9 +362,11 @@ impl Counter {
             if entry.tracker.is_cluttered()
                 || (self.size > MAX_SIZE && size > MAX_SIZE / self.settings.max_tools.max(1))
             {
-                entry.earlier.extend(entry.tracker.take());
-                let old =
-                    std::mem::replace(&mut entry.tracker, new_tracker(&self.settings, &entry.key));
+                entry.close_batch(&self.roster);
+                let old = std::mem::replace(
+                    &mut entry.tracker,
+                    new_tracker(&self.settings, &entry.alias, self.must_wait),
+                );
                 entry.tracker.sampling = old.sampling;
                 self.size -= std::mem::take(&mut entry.size);
             }
@@ -329,9 +374,9 @@ impl Counter {
     }
 }
 
-fn new_tracker(settings: &Settings, key: &ToolKey) -> Tracker {
+fn new_tracker(settings: &Settings, tool: &str, must_wait: bool) -> Tracker {
     let hash = KeyedHash::new(&settings.secret);
-    let mut tracker = Tracker::new(&settings.for_tool(&key.tool), hash);
+    let mut tracker = Tracker::new(&settings.for_tool(tool), hash, must_wait);
     tracker.sampling.takes_all = settings.strict;
     tracker
 }

@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 
 use super::classify::text_kind;
-use super::hash::{KeyedHash, quick_hash};
+use super::hash::{KeyedHash, quick_hash, stand_in};
+use super::keys::Keys;
 use super::sampling::Sampling;
 use super::values::Sampler;
 use crate::drift::delta::{Batch, Call, Detail};
@@ -11,7 +12,7 @@ use crate::drift::thresholds::LATE;
 use crate::drift::traits::Structure;
 use crate::drift::{Observation, ToolSettings};
 use crate::shape::time::Timestamp;
-use crate::shape::{NodeId, ROOT, Walker};
+use crate::shape::{Link, NodeId, Path, ROOT, Walker};
 
 /// The first calls with a shape keep their agent and trace id, since an alert may quote them.
 const CALLS_WITH_CALLER: u8 = 16;
@@ -32,6 +33,8 @@ pub(crate) struct Tracker {
     pub sampler: Sampler,
     pub sampling: Sampling,
     hash: KeyedHash,
+    /// `None` if every key may be shown.
+    keys: Option<Keys>,
     batch: Batch,
     /// The place of each shape in the batch, by its digest.
     shapes: HashMap<u64, u32>,
@@ -41,12 +44,13 @@ pub(crate) struct Tracker {
 }
 
 impl Tracker {
-    pub(crate) fn new(settings: &ToolSettings, hash: KeyedHash) -> Self {
+    pub(crate) fn new(settings: &ToolSettings, hash: KeyedHash, must_wait: bool) -> Self {
         Self {
             walker: Walker::new(settings.rules()),
             sampler: Sampler::new(hash),
             sampling: Sampling::default(),
             hash,
+            keys: must_wait.then(Keys::default),
             batch: Batch::default(),
             shapes: HashMap::default(),
             recent_shapes: [(0, 0); RECENT_SHAPES],
@@ -63,6 +67,19 @@ impl Tracker {
             self.walker.walk(response, &mut self.sampler.lengths);
         }
         Content::Walked { response, sampled }
+    }
+
+    /// The keys that need wait no longer, now that they have come in this call too.
+    #[inline]
+    pub(crate) fn note_keys(&mut self, seen: &Observation, content: Content) -> Vec<NodeId> {
+        let (Some(keys), Content::Walked { .. }) = (&mut self.keys, content) else {
+            return Vec::new();
+        };
+        keys.note(&self.walker, quick_hash(seen.request) as u32)
+    }
+
+    pub(crate) fn show_keys(&mut self, nodes: &[NodeId]) {
+        self.keys.iter_mut().for_each(|keys| keys.show(nodes));
     }
 
     pub(crate) fn count(
@@ -156,8 +173,8 @@ impl Tracker {
         (place, *times <= CALLS_WITH_CALLER)
     }
 
-    /// What was counted since the last take, if anything was.
-    pub(crate) fn take(&mut self) -> Option<Batch> {
+    /// What was counted since the last take, if anything was. The keys of `maps` are withheld.
+    pub(crate) fn take(&mut self, maps: &[Path]) -> Option<Batch> {
         self.batch.calls.first()?;
         self.shapes = HashMap::default();
         self.sampler.rest();
@@ -166,12 +183,17 @@ impl Tracker {
         for &(node, _) in batch.shapes.iter().flatten() {
             places[node as usize] = Some(ROOT);
         }
+        let withheld = self.keys.as_ref().map(|keys| keys.withheld(tree, maps));
         batch.ids.push(ROOT);
         for node in tree.descendants() {
             let parent = places[tree.parent(node) as usize];
             if let (Some(_), Some(parent), Some(link)) =
                 (places[node as usize], parent, tree.link(node))
             {
+                let is_withheld = withheld.as_ref().is_some_and(|all| all[node as usize]);
+                let key = tree.key(node).filter(|_| is_withheld);
+                let hidden = key.map(|key| stand_in(self.hash.of(key.as_bytes())));
+                let link = hidden.as_deref().map_or(link, Link::Key);
                 places[node as usize] = Some(batch.paths.push(parent, link));
                 batch.ids.push(node);
             }

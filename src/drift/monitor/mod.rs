@@ -6,6 +6,7 @@ mod failures;
 mod figures;
 mod follow;
 mod migrate;
+mod names;
 mod open;
 mod overrides;
 mod read;
@@ -123,6 +124,9 @@ impl Monitor {
             None => None,
         };
         monitor.migrate(tallies.as_ref(), released.unwrap_or_default());
+        if monitor.known.history.learn_maps() {
+            monitor.rebuild();
+        }
         Ok((monitor, true))
     }
 
@@ -130,7 +134,9 @@ impl Monitor {
         encode(&self.known)
     }
 
-    pub(crate) fn configure(&mut self, key: &ToolKey, settings: &Settings) {
+    /// Says whether that erased something from the history.
+    pub(crate) fn configure(&mut self, key: &ToolKey, settings: &Settings) -> bool {
+        self.secret = settings.secret;
         self.settings = settings.for_tool(&key.tool);
         self.probed = settings.probed.get(key).cloned().unwrap_or_default();
         (self.is_strict, self.secret) = (settings.strict, settings.secret);
@@ -139,12 +145,14 @@ impl Monitor {
         rules
             .maps
             .extend(self.contract.iter().flat_map(Contract::maps));
-        if self.known.history.set_rules(rules) {
+        let must_erase = self.known.history.set_rules(rules);
+        if must_erase {
             self.rebuild();
         } else {
             self.index();
         }
         self.summarize();
+        must_erase
     }
 
     /// Numbers the paths afresh. What was known of those that are folded or ignored goes.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::names::Aliases;
 use super::{Closed, Known, Monitor};
 use crate::drift::delta::{Batch, Call, Detail, Part};
 use crate::drift::history::{History, Request};
@@ -11,7 +12,7 @@ use crate::drift::judge::Response;
 use crate::drift::thresholds::{LATE, LONGEST_BURST, UNLIKELY_REPEATS};
 use crate::drift::traits::{Answer, LabelId, Structure, Trait};
 use crate::shape::time::Timestamp;
-use crate::shape::{NodeId, ROOT};
+use crate::shape::{Link, NodeId, ROOT};
 
 /// A moment at which the open changes became others.
 pub(crate) struct Turn {
@@ -31,6 +32,7 @@ pub(crate) struct Reader<'a> {
     nodes: Vec<Option<Option<(NodeId, bool)>>>,
     /// The place and the id of each shape's variant, once that is known.
     variants: Vec<(usize, u32)>,
+    aliases: Option<Aliases>,
 }
 
 /// The response before this one.
@@ -56,6 +58,7 @@ impl<'a> Reader<'a> {
             details_read: 0,
             nodes: Vec::new(),
             variants: Vec::new(),
+            aliases: None,
         }
     }
 
@@ -80,6 +83,9 @@ impl<'a> Reader<'a> {
                 let parent = batch.ids[batch.paths.parent(place) as usize];
                 self.node(batch, parent, history, at)
                     .and_then(|(parent, is_folded)| {
+                        let alias = batch.paths.key(place).zip(self.aliases.as_ref());
+                        let alias = alias.and_then(|(key, aliases)| aliases.get(key));
+                        let link = alias.map_or(link, |key| Link::Key(key));
                         let node = history.child(parent, link, at)?;
                         Some((node, is_folded || history.tree.link(node) != Some(link)))
                     })
@@ -102,6 +108,9 @@ impl Monitor {
                 return None;
             }
         };
+        reader
+            .aliases
+            .get_or_insert_with(|| self.aliases_for(batch));
         let mut turn = None;
         while let (None, Some(call)) = (&turn, batch.calls.get(reader.calls)) {
             reader.place = reader.calls;

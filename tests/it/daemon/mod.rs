@@ -10,6 +10,7 @@ mod ingest;
 mod judging;
 mod limits;
 mod migration;
+mod names;
 mod privacy;
 mod reload;
 mod sqlite;

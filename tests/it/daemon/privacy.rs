@@ -177,7 +177,7 @@ fn assert_holds_nothing_planted(name: &str, text: &str) {
 }
 
 /// Every byte of the store.
-fn stored(folder: &Folder) -> String {
+pub(super) fn stored(folder: &Folder) -> String {
     let bytes: Vec<u8> = match folder.database() {
         Some(url) => {
             let mut dump = std::process::Command::new("pg_dump");

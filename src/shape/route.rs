@@ -1,9 +1,9 @@
 //! Names an HTTP call after its route: `GET /items/A-104` is the tool `GET /items/{id}`.
 //!
-//! A name is stored and shown, so a segment is kept only if it reads like a word that an API's
-//! author chose. Anything in doubt is folded. The rules never depend on earlier traffic.
+//! A segment is kept only if it reads like a word that an API's author chose. These rules never
+//! depend on earlier traffic, which a counter then uses to decide on the words that are left.
 
-const ID: &str = "{id}";
+pub(crate) const ID: &str = "{id}";
 const MAX_SEGMENTS: usize = 10;
 /// Past this length, the rest of a route is left out of its name.
 const MAX_NAME: usize = 120;
@@ -25,8 +25,14 @@ const HOLDERS: &str = "account apikey city company country customer domain email
     key name order org package password person people product profile pypi secret session sku \
     slug symbol tag team tenant ticker token u user username wiki";
 
+/// Other words that need no proof of being the provider's.
+const NOUNS: &str = "cart catalog chat comment completion data document embedding file forecast \
+    inventory invoice issue job mcp message model payment post price quote record repo response \
+    rest review rpc stock task ticket weather";
+
 const FORMATS: &str = "csv html json jsonl ndjson pdf php aspx txt xml yaml yml";
-const TOKEN_PREFIXES: &str = "bearer gho ghp ghs glpat pat pk rk secret sk tok whsec xoxb xoxp";
+pub(super) const TOKEN_PREFIXES: &str =
+    "bearer gho ghp ghs glpat pat pk rk secret sk tok whsec xoxb xoxp";
 const TOP_LEVEL_DOMAINS: &str = "ai app co com de dev edu fr gov io net org uk";
 const WORDS_WITH_DIGITS: &str = "2fa a2a ec2 i18n ipv4 ipv6 k8s oauth2 s3";
 
@@ -76,7 +82,37 @@ pub(crate) fn path_of(target: &str) -> &str {
     }
 }
 
-fn listed(list: &str, word: &str) -> bool {
+/// A tool's name as what comes before its path, the path, and what follows it.
+pub(crate) fn parts(tool: &str) -> (&str, &str, &str) {
+    let last = tool.rfind('/').unwrap_or(tool.len());
+    let word = tool[..last].rfind(' ').unwrap_or(0);
+    let start = tool[word..].find('/').map_or(last, |at| word + at);
+    let end = tool[last..].find(' ').map_or(tool.len(), |at| last + at);
+    (&tool[..start], &tool[start..end], &tool[end..])
+}
+
+/// Whether [`tool_name`] could have made this name.
+pub(crate) fn could_have_named(tool: &str) -> bool {
+    let (head, path, _) = parts(tool);
+    let methods = ["GET ", "POST ", "PUT ", "PATCH ", "DELETE "];
+    let is_ours = |segment: &str| {
+        let stem = split_suffix(segment).0;
+        stem == ID || is_common(stem) || is_wording(stem)
+    };
+    methods.iter().any(|method| head.contains(method))
+        && !path.is_empty()
+        && path.split('/').skip(1).all(is_ours)
+}
+
+/// Whether a segment says nothing of anybody: a version, or words that many APIs use.
+pub(crate) fn is_common(segment: &str) -> bool {
+    let lists = [ENDPOINTS, GROUPS, HOLDERS, NOUNS, WORDS_WITH_DIGITS];
+    let is_listed = |word: &str| lists.iter().any(|list| listed(list, word));
+    let is_known = |word: &str| is_listed(word) || word.strip_suffix('s').is_some_and(is_listed);
+    is_version(segment, "api") || words(segment).all(is_known)
+}
+
+pub(super) fn listed(list: &str, word: &str) -> bool {
     let (list, word) = (list.as_bytes(), word.as_bytes());
     let Some(first) = word.first() else {
         return false;
@@ -92,7 +128,7 @@ fn listed(list: &str, word: &str) -> bool {
 }
 
 /// Parts a format or a custom method from its segment: `42.json`, `42:cancel`.
-fn split_suffix(segment: &str) -> (&str, &str) {
+pub(crate) fn split_suffix(segment: &str) -> (&str, &str) {
     let Some(at) = segment.rfind(['.', ':']).filter(|&at| at > 0) else {
         return (segment, "");
     };
@@ -120,7 +156,7 @@ fn is_version(segment: &str, previous: &str) -> bool {
 }
 
 /// The words of `getUser`, `get_user`, `get-user` or `users.get`.
-fn words(segment: &str) -> impl Iterator<Item = &str> {
+pub(super) fn words(segment: &str) -> impl Iterator<Item = &str> {
     segment.split(['-', '_', '.']).flat_map(|mut rest| {
         std::iter::from_fn(move || {
             let capital = rest.bytes().skip(1).position(|b| b.is_ascii_uppercase());
@@ -144,14 +180,14 @@ fn is_wording(segment: &str) -> bool {
     (1..=5).contains(&count) && !(token || domain || choppy) && words(segment).all(is_word)
 }
 
-fn is_word(word: &str) -> bool {
+pub(super) fn is_word(word: &str) -> bool {
     let vowel = |byte: &u8| b"aeiouy".contains(&byte.to_ascii_lowercase());
     let hex = word.len() >= 8 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
     let speakable = word.as_bytes().split(vowel).all(|run| run.len() <= 5);
     word.len() <= 18 && speakable && !hex
 }
 
-fn is_endpoint(segment: &str) -> bool {
+pub(crate) fn is_endpoint(segment: &str) -> bool {
     words(segment).take(1).any(|word| listed(ENDPOINTS, word))
 }
 
