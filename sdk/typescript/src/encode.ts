@@ -20,16 +20,42 @@ export function snapshot(result: unknown): Snapshot {
   if (typeof result === "string") return { text: result };
   if (typeof result !== "object" || result === null) return { body: stringify(result) };
   if (isAxiosResponse(result)) return { ...snapshot(result.data), status: result.status };
-  if (isPlain(result) || Array.isArray(result)) return { body: stringify(result) };
+  if (isPlain(result) || Array.isArray(result)) return { body: dataAsJson(result) };
   if (result instanceof ArrayBuffer || result instanceof Uint8Array) {
     return { text: decode(new Uint8Array(result)) };
   }
-  if (result instanceof Map) return { body: stringify(Object.fromEntries(result)) };
-  if (result instanceof Set) return { body: stringify([...result]) };
   if (Symbol.asyncIterator in result || (Symbol.iterator in result && "next" in result)) {
     throw new Unreadable("an iterator or a stream");
   }
-  return { body: stringify(result) };
+  return { body: dataAsJson(result) };
+}
+
+function dataAsJson(value: object): string {
+  return isAllPlain(value, 0) ? stringify(value) : (JSON.stringify(value, onlyData) ?? "null");
+}
+
+/** Spares most results the replacer, which is slow. Its depth also ends a cycle. */
+function isAllPlain(value: unknown, depth: number): boolean {
+  if (typeof value !== "object" || value === null) return true;
+  if (depth > 32) return false;
+  if (Array.isArray(value)) return value.every((item) => isAllPlain(item, depth + 1));
+  if (!isPlain(value)) return false;
+  for (const key in value) if (!isAllPlain(value[key], depth + 1)) return false;
+  return true;
+}
+
+/** Sees each value after its `toJSON`, by which a class says what its data is. */
+function onlyData(_: string, value: unknown): unknown {
+  if (typeof value === "bigint") return Number(value);
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  if (value instanceof Map) return Object.fromEntries(value);
+  if (value instanceof Set) return [...value];
+  if (ArrayBuffer.isView(value)) return Array.from(value as Uint8Array);
+  // A plain object from another realm, such as a test runner's, has its own `Object`.
+  const name = isPlain(value) ? "Object" : (value.constructor?.name ?? "Object");
+  if (name === "Object") return value;
+  // The properties of any other object may hold a client's secrets, or hide the response.
+  throw new Unreadable(`a ${name}, which is not plain data: return a plain object, or add toJSON`);
 }
 
 export function isResponse(result: unknown): result is Response {

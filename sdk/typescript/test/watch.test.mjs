@@ -92,6 +92,25 @@ test("what cannot be recorded is counted and left alone", async () => {
   assert.deepEqual([dropped() - before, [...rows], await server.calls()], [3, [1, 2], []]);
 });
 
+test("only what is plainly data is recorded, at any depth", async () => {
+  class Client {
+    apiKey = "sk-secret";
+  }
+  class Order {
+    client = new Client();
+    toJSON() {
+      return { at: new Date(0), tags: new Set(["a"]) };
+    }
+  }
+  const before = dropped();
+  for (const result of [new Client(), { rows: [{ client: new Client() }] }, [new Order()]]) {
+    assert.equal(watch("tool", () => result)(), result);
+  }
+  const bodies = (await server.calls()).map((call) => call.body);
+  assert.deepEqual(bodies, [[{ at: "1970-01-01T00:00:00.000Z", tags: ["a"] }]]);
+  assert.equal(dropped() - before, 2);
+});
+
 test("requests are told apart by arguments, and kinds by their names", async () => {
   const search = watch("search", () => ({}));
   search({ query: "secret", page: 1 }, { callId: 1 });
