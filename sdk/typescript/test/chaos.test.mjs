@@ -43,6 +43,9 @@ test("an edited response keeps the types of the real one", async () => {
   class Stock {
     at = new Date(0);
     available = true;
+    toJSON() {
+      return { ...this };
+    }
   }
   const edited = (real, ...answer) => under([SHOW, edit(...answer)], async () => real);
   const [stock] = await edited([new Stock()], JSON.stringify([{ at: new Date(0) }]));
