@@ -16,6 +16,18 @@ async fn baselines(
     State(daemon): State<Daemon>,
     Query(wanted): Query<Wanted>,
 ) -> Reply<Vec<Contract>> {
-    let learned = daemon.view(move |engine, _| wanted.learned(engine));
-    Ok(Json(learned.await?))
+    let read = daemon.view(move |engine, _| {
+        let away = engine
+            .keys()
+            .filter(|key| wanted.has(key) && engine.is_away(key));
+        (wanted.learned(engine), Vec::from_iter(away.cloned()))
+    });
+    let (mut learned, away) = read.await?;
+    for key in away {
+        let (tool, env) = (Some(key.tool.to_string()), Some(key.env.to_string()));
+        let one = daemon.view_of(key, |engine, _| Wanted { tool, env }.learned(engine));
+        learned.extend(one.await?);
+    }
+    learned.sort_by(|a, b| a.tool.cmp(&b.tool));
+    Ok(Json(learned))
 }

@@ -55,6 +55,7 @@ impl From<DaemonError> for ApiError {
             DaemonError::Invalid(_) => StatusCode::BAD_REQUEST,
             DaemonError::NotFound(_) => StatusCode::NOT_FOUND,
             DaemonError::Conflict(_) => StatusCode::CONFLICT,
+            DaemonError::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             DaemonError::Overloaded(_) => StatusCode::TOO_MANY_REQUESTS,
             DaemonError::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
         };

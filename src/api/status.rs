@@ -74,6 +74,11 @@ impl Status {
                 .problems
                 .push(format!("cannot read the store: {error:#}"));
         }
+        if daemon.roster.is_full() {
+            status
+                .problems
+                .push(crate::drift::Refusal::NoMemory.to_string());
+        }
         status.remark(daemon.config().file.max_tools);
         status
     }

@@ -88,7 +88,7 @@ async fn tool(
 ) -> Reply<ToolDetail> {
     let key = daemon.find_tool(&tool, env.as_deref()).await?;
     let detail = daemon
-        .view(move |engine, now| engine.detail(&key, now))
+        .view_of(key.clone(), move |engine, now| engine.detail(&key, now))
         .await?;
     detail
         .map(Json)
@@ -101,7 +101,9 @@ async fn explain(
     Query(Within { env, path }): Query<Within>,
 ) -> Reply<Vec<Explanation>> {
     let key = daemon.find_tool(&tool, env.as_deref()).await?;
-    let rows = daemon.view(move |engine, _| engine.explain(&key, &path.unwrap_or_default()));
+    let rows = daemon.view_of(key.clone(), move |engine, _| {
+        engine.explain(&key, &path.unwrap_or_default())
+    });
     Ok(Json(rows.await?.unwrap_or_default()))
 }
 

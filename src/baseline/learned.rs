@@ -19,14 +19,16 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
+    pub(crate) fn has(&self, key: &ToolKey) -> bool {
+        let allows =
+            |wanted: &Option<String>, name: &str| wanted.as_ref().is_none_or(|w| w == name);
+        allows(&self.tool, &key.tool) && allows(&self.env, &key.env)
+    }
+
     /// The baseline of the default environment holds in all, unless its file says otherwise.
     pub(crate) fn learned(&self, engine: &Engine) -> Vec<Contract> {
         let settings = engine.settings();
-        let allows =
-            |wanted: &Option<String>, name: &str| wanted.as_ref().is_none_or(|w| w == name);
-        let keys = engine
-            .keys()
-            .filter(|key| allows(&self.tool, &key.tool) && allows(&self.env, &key.env));
+        let keys = (engine.keys()).filter(|key| self.has(key) && !engine.is_away(key));
         let contract = |key: &ToolKey| {
             let has_own_file = settings
                 .contract(key)

@@ -8,23 +8,21 @@ use tokio::task::block_in_place;
 use super::DaemonError;
 
 const MIB: usize = 1 << 20;
-/// For all bodies together.
-const MAX_IN_FLIGHT: usize = 112 * MIB;
-/// The part of that which only small bodies may take, so that a few huge ones shut nobody out.
-const RESERVE: usize = 16 * MIB;
 /// A body up to this size is counted on an async thread, in well under a millisecond.
 const SMALL: usize = 256 << 10;
 
 /// What all uploads share.
 pub(crate) struct Capacity {
     bytes: Arc<Semaphore>,
+    limit: usize,
     cores: Semaphore,
 }
 
 impl Capacity {
-    pub(crate) fn new(cores: usize) -> Self {
+    pub(crate) fn new(cores: usize, limit: usize) -> Self {
         Self {
-            bytes: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
+            bytes: Arc::new(Semaphore::new(limit)),
+            limit,
             cores: Semaphore::new(cores),
         }
     }
@@ -46,10 +44,18 @@ pub(crate) struct Memory(Option<OwnedSemaphorePermit>);
 impl Memory {
     pub(crate) fn grow(&mut self, capacity: &Capacity, by: usize) -> Result<(), DaemonError> {
         let size = by + self.0.as_ref().map_or(0, |held| held.num_permits());
-        let has_room = size <= SMALL || capacity.bytes.available_permits() >= by + RESERVE;
+        // A tenth is kept for small bodies, so that a few huge ones shut nobody out.
+        let reserve = capacity.limit / 10;
+        if size > capacity.limit - reserve {
+            let limit = (capacity.limit - reserve) / MIB;
+            return Err(DaemonError::TooLarge(format!(
+                "the body takes more than the limit of {limit} MiB that `max_memory` leaves it: send smaller batches"
+            )));
+        }
+        let has_room = size <= SMALL || capacity.bytes.available_permits() >= by + reserve;
         let more = capacity.bytes.clone().try_acquire_many_owned(by as u32);
         let more = more.ok().filter(|_| has_room).ok_or_else(|| {
-            let limit = MAX_IN_FLIGHT / MIB;
+            let limit = capacity.limit / MIB;
             let problem = format!("the limit of {limit} MiB of calls in flight is reached");
             DaemonError::Overloaded(problem)
         })?;

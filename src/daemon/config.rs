@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use bytesize::ByteSize;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use schemars::JsonSchema;
@@ -37,6 +38,9 @@ pub(crate) struct DaemonFile {
     pub tools: BTreeMap<String, ToolSettings>,
     /// The most tools to watch, counting each environment.
     pub max_tools: usize,
+    /// The memory to stay within, as in `512MiB`. A change takes effect at the next start.
+    #[schemars(with = "String", extend("type" = ["string", "integer"]))]
+    pub max_memory: ByteSize,
     /// Reverse proxies whose traffic is watched.
     pub proxies: Vec<crate::proxy::Config>,
     pub tokens: Tokens,
@@ -116,6 +120,7 @@ impl Default for DaemonFile {
             url: None,
             tools: defaults.tools,
             max_tools: defaults.max_tools,
+            max_memory: ByteSize::mib(256),
             proxies: Vec::new(),
             tokens: Tokens::default(),
             chaos: Default::default(),
@@ -244,6 +249,12 @@ fn check(file: &Located<DaemonFile>, loader: &mut Loader) {
     };
     require(!file.env.is_empty(), "env", "name one, as in `staging`");
     require(file.max_tools > 0, "max_tools", "write 1 or more");
+    let is_enough = (ByteSize::mib(128)..=ByteSize::tib(1)).contains(&file.max_memory);
+    require(
+        is_enough,
+        "max_memory",
+        "write from 128MiB to 1TiB, with its unit",
+    );
     let Tokens { send, admin } = &file.tokens;
     for (key, token) in [("tokens.send", send), ("tokens.admin", admin)] {
         let usable = |token: &str| !token.is_empty() && token.chars().all(|c| c.is_ascii_graphic());

@@ -11,6 +11,9 @@ pub(crate) enum DaemonError {
     /// The request is sound, but does not fit how things stand.
     #[error("{0}")]
     Conflict(String),
+    /// It could never fit.
+    #[error("{0}")]
+    TooLarge(String),
     /// The daemon has taken on all that it may, for the moment.
     #[error("{0}")]
     Overloaded(String),

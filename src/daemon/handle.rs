@@ -12,6 +12,7 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::budget::Budget;
 use super::capacity::Capacity;
 use super::intake::Intake;
 use super::metrics::Metrics;
@@ -19,7 +20,7 @@ use super::monitor::{Monitor, Saving};
 use super::problems::Problems;
 use super::trials::Trials;
 use super::{Config, DaemonError, Parcel};
-use crate::drift::{Counter, Observation, Roster, Settings};
+use crate::drift::{Counter, Observation, Roster, Settings, ToolKey};
 use crate::incident::{Engine, Event, Verdict};
 use crate::shape::time::{SECOND, Timestamp};
 use crate::store::Store;
@@ -78,6 +79,7 @@ impl Daemon {
         } else {
             "http"
         };
+        let budget = Budget(usize::try_from(config.file.max_memory.as_u64())?);
         let config = watch::Sender::new(Arc::new(config));
         let registry = prometheus::Registry::new();
         let metrics = Arc::new(Metrics::new(&registry)?);
@@ -85,13 +87,14 @@ impl Daemon {
         let monitor = Monitor::new(
             store.clone(),
             Engine::sharing(settings.clone(), roster.clone()),
+            budget,
             config.subscribe(),
             problems.clone(),
         );
         monitor.load()?;
         let cores = tokio::runtime::Handle::current().metrics().num_workers();
         let daemon = Self(Arc::new(Parts {
-            capacity: Capacity::new(cores),
+            capacity: Capacity::new(cores, budget.bodies()),
             chaos: Default::default(),
             readings: Default::default(),
             statements: Default::default(),
@@ -99,6 +102,7 @@ impl Daemon {
                 2 * cores + 1,
                 &settings,
                 roster.clone(),
+                budget,
                 metrics.clone(),
                 problems.clone(),
             ),
@@ -230,8 +234,8 @@ impl Daemon {
         count: impl FnOnce(&mut Counter, Timestamp) -> T,
     ) -> Result<T, DaemonError> {
         self.intake.availability()?;
-        let count = || self.intake.count(parcel, count);
-        let (counted, committed) = self.capacity.work(parcel.size, count).await;
+        let count = || (self.intake.has_room()).map(|()| self.intake.count(parcel, count));
+        let (counted, committed) = self.capacity.work(parcel.size, count).await?;
         let stopping = |_| DaemonError::unavailable("the daemon is stopping");
         committed.await.map_err(stopping)?.map(|()| counted)
     }
@@ -245,6 +249,17 @@ impl Daemon {
             let _ = self.intake.flush().await;
         }
         self.blocking(|monitor| monitor.view(|engine, now| look(engine, now)))
+            .await
+    }
+
+    /// Like [`Self::view`], for a look at one tool's paths, which may have been put away.
+    pub(crate) async fn view_of<T: Send + 'static>(
+        &self,
+        key: ToolKey,
+        look: impl FnOnce(&Engine, Timestamp) -> T + Send + 'static,
+    ) -> Result<T> {
+        self.view(|_, _| ()).await?;
+        self.blocking(move |monitor| monitor.view_of(&key, look))
             .await
     }
 

@@ -16,6 +16,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::DaemonError;
+use super::budget::Budget;
 use super::metrics::Metrics;
 use super::problems::{Duty, Problems};
 use crate::drift::{Counter, Delta, Observation, Roster, Settings};
@@ -55,6 +56,9 @@ pub(crate) struct Intake {
     /// The uploads that are being counted.
     counting: AtomicUsize,
     is_large: AtomicBool,
+    budget: Budget,
+    /// The bytes that were counted and are not committed yet.
+    uncommitted: AtomicUsize,
     committer: OnceLock<Thread>,
     metrics: Arc<Metrics>,
     problems: Arc<Problems>,
@@ -77,6 +81,8 @@ struct Group {
     waiting: Vec<oneshot::Sender<Answer>>,
     /// The calls in `delta` that no sender will send again.
     unanswered: u64,
+    /// In bytes.
+    weight: usize,
 }
 
 struct Batch {
@@ -92,16 +98,25 @@ impl Shard {
     }
 }
 
+fn new_counter(shard: usize, settings: &Arc<Settings>, roster: &Roster, budget: Budget) -> Counter {
+    let paths = match shard {
+        0 => budget.counted_paths(),
+        _ => LARGEST_TO_COPY.min(budget.counted_paths()),
+    };
+    Counter::sharing(settings.clone(), roster.clone()).limited_to(paths)
+}
+
 impl Intake {
     pub(crate) fn new(
         shards: usize,
         settings: &Arc<Settings>,
         roster: Roster,
+        budget: Budget,
         metrics: Arc<Metrics>,
         problems: Arc<Problems>,
     ) -> Self {
-        let shard = |_| {
-            let counter = Counter::sharing(settings.clone(), roster.clone());
+        let shard = |index| {
+            let counter = new_counter(index, settings, &roster, budget);
             Mutex::new(Shard {
                 counter,
                 group: Group::default(),
@@ -112,6 +127,8 @@ impl Intake {
             roster,
             counting: AtomicUsize::new(0),
             is_large: AtomicBool::new(false),
+            budget,
+            uncommitted: AtomicUsize::new(0),
             committer: OnceLock::new(),
             metrics,
             problems,
@@ -119,10 +136,10 @@ impl Intake {
     }
 
     pub(crate) fn configure(&self, settings: &Arc<Settings>) {
-        for shard in &self.shards {
+        for (index, shard) in self.shards.iter().enumerate() {
             let mut shard = shard.lock();
             shard.settle();
-            shard.counter = Counter::sharing(settings.clone(), self.roster.clone());
+            shard.counter = new_counter(index, settings, &self.roster, self.budget);
         }
     }
 
@@ -138,11 +155,32 @@ impl Intake {
 
     /// Counts a call that is committed soon, or lost if the store is away.
     pub(crate) fn observe(&self, call: &Observation) {
+        if self.has_room().is_err() {
+            return self.metrics.note_lost(1);
+        }
         let mut shard = self.free_shard();
         match shard.counter.count(call, clock::now()) {
             Ok(()) => shard.group.unanswered += 1,
             Err(_) => self.metrics.rejected.inc(),
         }
+        self.charge(&mut shard);
+    }
+
+    /// Refuses while commits lag too far behind counting.
+    pub(crate) fn has_room(&self) -> Answer {
+        if self.uncommitted.load(Ordering::Relaxed) <= 2 * self.budget.counts() {
+            return Ok(());
+        }
+        self.committer.get().inspect(|committer| committer.unpark());
+        let problem = "the calls that wait for the store fill their share of `max_memory`";
+        Err(DaemonError::Overloaded(problem.into()))
+    }
+
+    /// Adds what the shard has just counted to what is uncommitted.
+    fn charge(&self, shard: &mut Shard) {
+        let weight = shard.counter.set_room(usize::MAX);
+        shard.group.weight += weight;
+        self.uncommitted.fetch_add(weight, Ordering::Relaxed);
     }
 
     /// Counts a parcel's calls at once. The future ends when they are committed.
@@ -162,7 +200,9 @@ impl Intake {
             shard.settle();
         }
         shard.counter.set_sent_at(parcel.sent_at);
+        shard.counter.set_room(self.budget.counts());
         let counted = count(&mut shard.counter, clock::now());
+        self.charge(&mut shard);
         shard.counter.set_sent_at(None);
         self.counting.fetch_sub(1, Ordering::Relaxed);
         let dropped = parcel.dropped.into();
@@ -230,11 +270,17 @@ impl Intake {
                     .store(shard.counter.size() > LARGEST_TO_COPY, Ordering::Relaxed);
             }
             shard.settle();
+            // Routes that were renamed leave their old names behind.
+            let settings = shard.counter.settings().clone();
+            if shard.counter.tools() > 2 * settings.max_tools {
+                shard.counter = new_counter(index, &settings, &self.roster, self.budget);
+            }
             let group = take(&mut shard.group);
             drop(shard);
             all.delta.merge(group.delta);
             all.batches.extend(group.batches);
             all.waiting.extend(group.waiting);
+            all.weight += group.weight;
             all.dropped += group.dropped;
             all.unanswered += group.unanswered;
         }
@@ -254,6 +300,8 @@ impl Intake {
             Ok(()) => self.metrics.note_committed(&group.delta, group.dropped),
             Err(_) => self.metrics.note_lost(group.unanswered),
         }
+        drop(group.delta);
+        self.uncommitted.fetch_sub(group.weight, Ordering::Relaxed);
         let answer = self.availability();
         let crowd = group.waiting.len();
         for waiter in group.waiting {
@@ -293,8 +341,8 @@ impl Group {
             self.delta.merge(batch.delta);
             self.dropped += batch.dropped;
         }
-        if !self.delta.is_empty() {
-            journal::append(db, self.delta.encode())?;
+        for row in self.delta.encode_in_rows() {
+            journal::append(db, row)?;
         }
         Ok(())
     }

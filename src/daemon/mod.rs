@@ -5,6 +5,7 @@
 pub(crate) mod config;
 
 mod alerts;
+mod budget;
 mod capacity;
 mod chaos;
 mod decisions;

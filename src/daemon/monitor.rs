@@ -8,10 +8,11 @@ use parking_lot::Mutex;
 use tokio::sync::{broadcast, watch};
 
 use super::Config;
+use super::budget::Budget;
 use super::problems::{Duty, Problems};
 use super::replica::Replica;
 use crate::alert::{self, outbox};
-use crate::drift::Settings;
+use crate::drift::{Settings, ToolKey};
 use crate::incident::{Engine, Event};
 use crate::shape::time::{MINUTE, Timestamp};
 use crate::store::{Db, Store, events, heard, journal, probes};
@@ -24,6 +25,7 @@ const CHECKPOINT_BYTES: usize = 128 << 10;
 const CHECKPOINT_SPACING: u32 = 30;
 /// A journal this large does not wait for that, since a start must read all of it.
 const LONGEST_JOURNAL: usize = 32 << 20;
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(20);
 /// Tries at a change while other daemons keep saving first.
 const ATTEMPTS: usize = 20;
 
@@ -54,11 +56,12 @@ impl Monitor {
     pub(crate) fn new(
         store: Store,
         engine: Engine,
+        budget: Budget,
         config: watch::Receiver<Arc<Config>>,
         problems: Arc<Problems>,
     ) -> Self {
         let state = State {
-            replica: Replica::new(engine, problems.clone()),
+            replica: Replica::new(engine, budget.tools(), problems.clone()),
             checkpointed: Instant::now(),
             checkpoint_took: Duration::ZERO,
             expired: Instant::now(),
@@ -154,6 +157,16 @@ impl Monitor {
         }
     }
 
+    pub(crate) fn view_of<T>(
+        &self,
+        key: &ToolKey,
+        look: impl FnOnce(&Engine, Timestamp) -> T,
+    ) -> Result<T> {
+        let replica = &mut self.state.lock().replica;
+        replica.wake(&self.store, key)?;
+        Ok(look(&replica.engine, clock::now()))
+    }
+
     pub(crate) fn change<T>(
         &self,
         saving: Saving,
@@ -171,20 +184,37 @@ impl Monitor {
         mut change: impl FnMut(&mut Engine, Timestamp) -> Result<(T, Vec<Event>)>,
     ) -> Result<T> {
         for _ in 0..ATTEMPTS {
-            replica.catch_up(&self.store)?;
+            self.catch_up(replica)?;
             let (value, own_events) = change(&mut replica.engine, clock::now())?;
             let mut events = replica.engine.take_events();
             events.extend(own_events);
             let can_wait = events.is_empty() && saving == Saving::WithEvents;
             if can_wait || replica.save(&self.store, |db| self.record(db, &events))? {
-                for event in events {
-                    alert::log(&event);
-                    let _ = self.events.send(event);
-                }
+                self.tell(events);
                 return Ok(value);
             }
         }
         bail!("other daemons kept changing the store: try again")
+    }
+
+    /// Reads the journal, saving whenever memory is full so that tools can be put away. It gives
+    /// up after a while, since a flood must not keep others from the engine.
+    fn catch_up(&self, replica: &mut Replica) -> Result<()> {
+        let started = Instant::now();
+        while !replica.catch_up(&self.store)? && started.elapsed() < LONGEST_CATCH_UP {
+            let events = replica.engine.take_events();
+            if replica.save(&self.store, |db| self.record(db, &events))? {
+                self.tell(events);
+            }
+        }
+        Ok(())
+    }
+
+    fn tell(&self, events: Vec<Event>) {
+        for event in events {
+            alert::log(&event);
+            let _ = self.events.send(event);
+        }
     }
 
     /// All that must be stored with an event, or not at all.

@@ -46,7 +46,7 @@ impl Host for Probing {
         let key = key.clone();
         let accepted = self
             .daemon
-            .view(move |engine, _| engine.accepted_contract(&key));
+            .view_of(key.clone(), move |engine, _| engine.accepted_contract(&key));
         accepted.await.ok()?
     }
 

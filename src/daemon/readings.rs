@@ -48,7 +48,11 @@ impl Daemon {
         let baseline = match settings.contract(key) {
             Some(contract) => Some(Outline::of_contract(contract)),
             // This runs while calls are being counted, so it cannot wait for those.
-            None => (self.monitor.view(|engine, now| engine.detail(key, now))?)
+            None => (self.monitor.view(|_, _| ()))
+                .and_then(|()| {
+                    self.monitor
+                        .view_of(key, |engine, now| engine.detail(key, now))
+                })?
                 .and_then(|tool| Outline::of_history(&tool.paths)),
         };
         let (chosen, most) = (

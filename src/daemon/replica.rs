@@ -22,6 +22,8 @@ const UNREADABLE: &str = "A row of the store's journal was damaged, so its calls
 
 pub(crate) struct Replica {
     pub engine: Engine,
+    /// The bytes that its tools may take.
+    room: usize,
     /// The store's generation that the engine is based on, if it can be trusted.
     generation: Option<i64>,
     /// The generation of each tool as it was loaded or saved.
@@ -35,10 +37,17 @@ pub(crate) struct Replica {
     problems: Arc<Problems>,
 }
 
+fn wake(engine: &mut Engine, db: &mut dyn Db, key: &ToolKey) -> Result<()> {
+    let history = tools::load(db, key, Part::History)?;
+    let woken = engine.wake(key, history.as_deref());
+    woken.with_context(|| format!("what the store holds of {key} is damaged"))
+}
+
 impl Replica {
-    pub(crate) fn new(engine: Engine, problems: Arc<Problems>) -> Self {
+    pub(crate) fn new(engine: Engine, room: usize, problems: Arc<Problems>) -> Self {
         Self {
             engine,
+            room,
             unreadable: Vec::new(),
             problems,
             generation: None,
@@ -52,17 +61,33 @@ impl Replica {
         self.generation.is_some()
     }
 
-    pub(crate) fn catch_up(&mut self, store: &Store) -> Result<()> {
+    /// Returns false if it stopped early, because only a save can make room for more.
+    pub(crate) fn catch_up(&mut self, store: &Store) -> Result<bool> {
         store.read_blocking(|db| {
-            let generation = tools::generation(db)?;
-            if self.generation != Some(generation) {
-                self.generation = None;
-                self.reload(db)?;
-                self.generation = Some(generation);
+            self.follow_saves(db)?;
+            // Without anything to save, stopping would only stop for good.
+            let is_full =
+                |engine: &mut Engine, has_worked| !engine.make_room(self.room) && has_worked;
+            let mut has_worked = !self.applied.is_empty();
+            for key in self.engine.wanted() {
+                if is_full(&mut self.engine, has_worked) {
+                    return Ok(false);
+                }
+                wake(&mut self.engine, db, &key)?;
+                has_worked = true;
             }
-            journal::read_new(db, &mut self.applied, |id, bytes| {
+            let mut has_worked = !self.applied.is_empty();
+            journal::read_new(db, &mut self.applied, |db, id, bytes| {
+                if is_full(&mut self.engine, std::mem::replace(&mut has_worked, true)) {
+                    return Ok(false);
+                }
                 match Delta::decode(bytes) {
-                    Ok(delta) => self.engine.apply(&delta),
+                    Ok(delta) => {
+                        for key in self.engine.needed_for(&delta) {
+                            wake(&mut self.engine, db, &key)?;
+                        }
+                        self.engine.apply(&delta);
+                    }
                     Err(newer @ DamagedError::Newer(_)) => return Err(newer.into()),
                     Err(_) => {
                         self.unreadable.push(id);
@@ -70,9 +95,32 @@ impl Replica {
                     }
                 }
                 self.backlog += bytes.len();
-                Ok(())
+                Ok(true)
             })
         })
+    }
+
+    /// Makes sure that the tool's history is in memory.
+    pub(crate) fn wake(&mut self, store: &Store, key: &ToolKey) -> Result<()> {
+        self.engine.want(key);
+        if !self.engine.is_away(key) {
+            return Ok(());
+        }
+        store.read_blocking(|db| {
+            self.follow_saves(db)?;
+            self.engine.make_room(self.room);
+            wake(&mut self.engine, db, key)
+        })
+    }
+
+    fn follow_saves(&mut self, db: &mut dyn Db) -> Result<()> {
+        let generation = tools::generation(db)?;
+        if self.generation != Some(generation) {
+            self.generation = None;
+            self.reload(db)?;
+            self.generation = Some(generation);
+        }
+        Ok(())
     }
 
     /// Loads every tool that has changed, here or in the store.
@@ -97,6 +145,7 @@ impl Replica {
                 .engine
                 .restore(key.clone(), history.as_deref(), record.as_deref());
             restored.with_context(|| format!("what the store holds of {key} is damaged"))?;
+            self.engine.make_room(self.room);
         }
         self.loaded = stored;
         self.engine.rename_routes();
@@ -151,6 +200,7 @@ impl Replica {
             self.applied.clear();
             self.unreadable.clear();
             self.backlog = 0;
+            self.engine.make_room(self.room);
             if has_erased {
                 store.scrub();
             }

@@ -47,7 +47,7 @@ async fn show(State(daemon): State<Daemon>, query: Form) -> Shown {
         .read(move |db| probes::history(db, &probed))
         .await?;
     let tool = daemon
-        .view(move |engine, now| {
+        .view_of(key.clone(), move |engine, now| {
             engine
                 .detail(&key, now)
                 .zip(engine.explain(&key, &Path::root()))

@@ -71,7 +71,19 @@ pub(crate) enum Part {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Delta(BTreeMap<ToolKey, Vec<Part>>);
 
+/// A row of the journal ends with the tool that brings it to this many paths.
+const PATHS_PER_ROW: usize = 20_000;
+/// Reading one call may wake a large history, so a row names only a hundred tools.
+const LEAST_PATHS: usize = PATHS_PER_ROW / 100;
+
 impl Part {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Calls(batch) => batch.ids.len().max(LEAST_PATHS),
+            Self::Released(_) => PATHS_PER_ROW,
+        }
+    }
+
     pub(crate) fn route(&self, key: &ToolKey) -> Option<DataPlaces> {
         match self {
             Self::Calls(batch) => batch.route,
@@ -123,6 +135,20 @@ impl Delta {
 
     pub fn encode(&self) -> Vec<u8> {
         encode(self)
+    }
+
+    /// Encodes it as several deltas, so that a reader can pause between them.
+    pub(crate) fn encode_in_rows(&self) -> impl Iterator<Item = Vec<u8>> {
+        let mut tools = self.0.iter().peekable();
+        std::iter::from_fn(move || {
+            tools.peek()?;
+            let (mut row, mut paths) = (BTreeMap::new(), 0);
+            while let Some((key, parts)) = tools.next_if(|_| paths < PATHS_PER_ROW) {
+                paths += parts.iter().map(Part::weight).sum::<usize>();
+                row.insert(key, parts);
+            }
+            Some(encode(&row))
+        })
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DamagedError> {

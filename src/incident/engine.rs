@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::lifecycle::Cause;
+use super::memory::Load;
 use super::tool::Tool;
 use super::{Event, Verdict};
 use crate::drift::{
@@ -24,6 +25,7 @@ pub struct Engine {
     pub(super) roster: Roster,
     /// What was known of routes when the tools were last named. `None` after one was loaded.
     pub(super) routes_version: Option<u64>,
+    pub(super) load: Load,
     pub(super) forgotten: Vec<ToolKey>,
     /// The events that calls and settings have led to since they were last taken.
     pub(super) events: Vec<Event>,
@@ -45,6 +47,7 @@ impl Engine {
             tools: BTreeMap::new(),
             roster,
             routes_version: None,
+            load: Load::default(),
             forgotten: Vec::new(),
             events: Vec::new(),
             listened: Duration::ZERO,
@@ -61,7 +64,11 @@ impl Engine {
     /// Applies new settings, to the past as well.
     pub fn configure(&mut self, settings: Arc<Settings>) {
         for (key, tool) in &mut self.tools {
-            if tool.monitor.configure(key, &settings) {
+            let has_erased = tool.monitor.configure(key, &settings);
+            if tool.presence.is_away {
+                tool.presence.is_wanted |=
+                    self.settings.for_tool(&key.tool) != settings.for_tool(&key.tool);
+            } else if has_erased {
                 tool.mark_unsaved();
             }
         }
@@ -84,6 +91,11 @@ impl Engine {
         let (listened, secret) = (self.listened, self.settings.secret);
         let route = parts.last().and_then(|part| part.route(key));
         let route = route.map(|places| self.route_name(key, places));
+        let route = route.map(|(name, places)| match self.is_away(&name) {
+            // It got that name only now, and will be merged once its namesake is woken.
+            true => (key.clone(), places),
+            false => (name, places),
+        });
         if route.as_ref().is_some_and(|(name, _)| name != key) {
             self.roster.remove(key);
         }
@@ -107,6 +119,7 @@ impl Engine {
             calls += reader.calls;
         }
         roster.set_maps(key, tool.monitor.learned_maps());
+        self.want(key);
         events
     }
 
@@ -146,6 +159,10 @@ impl Engine {
                 self.events.extend(tool.settle(Cause::Probe, &secret, now));
             }
             let silence = listened - tool.heard;
+            if tool.presence.is_away {
+                tool.presence.is_wanted |= tool.monitor.odd_silence(silence, now).is_some();
+                continue;
+            }
             // A tool that is being called keeps its own time, which may be behind.
             while silence >= LEAST_SILENCE
                 && let Some(turn) = tool
@@ -263,7 +280,9 @@ impl Engine {
         record: Option<&[u8]>,
     ) -> Result<(), DamagedError> {
         if history.or(record).is_none() {
-            self.tools.remove(&key);
+            self.tools
+                .remove(&key)
+                .inspect(|old| self.load.release(old));
             self.roster.remove(&key);
             return Ok(());
         }
@@ -271,10 +290,13 @@ impl Engine {
             .tools
             .get(&key)
             .map_or(self.listened, |tool| tool.heard);
-        let tool = Tool::restore(key.clone(), history, record, &self.settings, heard)?;
+        let mut tool = Tool::restore(key.clone(), history, record, &self.settings, heard)?;
         self.roster.set_maps(&key, tool.monitor.learned_maps());
         self.routes_version.take_if(|_| tool.record.route.is_some());
-        self.tools.insert(key, tool);
+        self.load.note_use(&mut tool);
+        self.tools
+            .insert(key, tool)
+            .inspect(|old| self.load.release(old));
         Ok(())
     }
 }

@@ -72,6 +72,9 @@ pub struct Event {
     pub latency_delta: Option<f64>,
     /// Those that are open. A resolution lists all that the incident had.
     pub changes: Vec<Change>,
+    /// How many lesser changes are left out, to keep the event small.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub more_changes: usize,
     /// The commonest old shape against the commonest changed one: `-` and `+` lines.
     pub diff: Vec<String>,
     pub probes: Vec<ProbeStatus>,
@@ -88,6 +91,24 @@ pub struct Event {
     /// The change was injected on purpose, to test the alert path.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drill: bool,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
+/// The most bytes of JSON that an event spends on its changes, and on its diff.
+const LONGEST_LIST: usize = 32 << 10;
+
+/// Keeps the first items, and returns how many went.
+fn shorten<T: Serialize>(list: &mut Vec<T>) -> usize {
+    let mut size = 0;
+    let fits = |item: &&T| {
+        size += serde_json::to_vec(item).map_or(0, |json| json.len() + 1);
+        size <= LONGEST_LIST
+    };
+    let kept = list.iter().take_while(fits).count().max(1);
+    list.drain(kept.min(list.len())..).count()
 }
 
 impl Event {
@@ -116,6 +137,15 @@ impl Event {
     pub fn commonest_error(&self) -> Option<&str> {
         let commonest = self.errors.iter().max_by_key(|(_, calls)| **calls);
         commonest.map(|(cause, _)| cause.as_str())
+    }
+
+    /// The event as it is told, at a size that every sink takes.
+    pub(super) fn bounded(mut self) -> Self {
+        self.more_changes += shorten(&mut self.changes);
+        if let lines @ 1.. = shorten(&mut self.diff) {
+            self.diff.push(format!("… and {lines} more lines"));
+        }
+        self
     }
 }
 

@@ -123,7 +123,7 @@ impl Tool {
             incident.remember(&changes, self.monitor.reach());
         }
         let Some((severity, title)) = self.assess(&changes) else {
-            return self.resolve(cause, now);
+            return self.resolve(cause, now).map(Event::bounded);
         };
         let mut incident = self
             .record
@@ -160,7 +160,7 @@ impl Tool {
                 sequence: last.sequence + 1,
                 ..self.with_figures(last, now)
             };
-            last.clone()
+            last.clone().bounded()
         });
         self.record.incident = Some(incident);
         event
@@ -193,9 +193,12 @@ impl Tool {
 
     /// The open incident, with the figures of this moment.
     pub(crate) fn incident(&self, now: Timestamp) -> Option<Event> {
-        self.record.incident.as_ref().map(|incident| Event {
-            changes: self.changes(),
-            ..self.with_figures(&incident.latest, now)
+        self.record.incident.as_ref().map(|incident| {
+            Event {
+                changes: self.changes(),
+                ..self.with_figures(&incident.latest, now)
+            }
+            .bounded()
         })
     }
 

@@ -7,6 +7,7 @@ mod engine;
 mod event;
 mod groups;
 mod lifecycle;
+mod memory;
 mod names;
 mod probes;
 mod replay;

@@ -37,6 +37,12 @@ impl Engine {
     }
 
     fn rename(&mut self, old: &ToolKey, new: &ToolKey, places: DataPlaces) {
+        if self.is_away(old) || self.is_away(new) {
+            self.want(old);
+            self.want(new);
+            self.routes_version = None;
+            return;
+        }
         let Some(mut tool) = self.remove(old) else {
             return;
         };
@@ -44,13 +50,16 @@ impl Engine {
             same.monitor.absorb(&tool.monitor);
             same.mark_unsaved();
             let at = tool.monitor.last_call().unwrap_or_default();
-            self.events.extend(tool.record.incident.map(|open| Event {
-                event: EventKind::Resolved,
-                sequence: open.latest.sequence + 1,
-                at: at.max(open.latest.at),
-                tool: new.tool.to_string(),
-                resolution: Some("its calls turned out to be part of this route".into()),
-                ..open.latest
+            self.events.extend(tool.record.incident.map(|open| {
+                Event {
+                    event: EventKind::Resolved,
+                    sequence: open.latest.sequence + 1,
+                    at: at.max(open.latest.at),
+                    tool: new.tool.to_string(),
+                    resolution: Some("its calls turned out to be part of this route".into()),
+                    ..open.latest
+                }
+                .bounded()
             }));
             return;
         }
@@ -61,6 +70,8 @@ impl Engine {
         tool.monitor.configure(new, &self.settings);
         tool.mark_unsaved();
         self.roster.set_maps(new, tool.monitor.learned_maps());
+        tool.presence = Default::default();
+        self.load.note_use(&mut tool);
         self.tools.insert(new.clone(), tool);
     }
 
@@ -81,6 +92,6 @@ impl Engine {
         self.roster.remove(key);
         self.gone_records.push(key.clone());
         self.gone_histories.push(key.clone());
-        self.tools.remove(key)
+        self.tools.remove(key).inspect(|it| self.load.release(it))
     }
 }

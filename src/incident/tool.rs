@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Decision;
 use super::groups::Onset;
 use super::lifecycle::Incident;
+use super::memory::Presence;
 use super::probes::Probes;
 use crate::drift::{
     Change, DamagedError, DataPlaces, Findings, Monitor, ReleasedMemory, Settings, ToolKey,
@@ -21,6 +22,7 @@ pub(crate) struct Tool {
     /// How long the engine had listened when this tool's last call came.
     pub heard: Duration,
     pub unsaved: Unsaved,
+    pub presence: Presence,
     /// Spares the store a record that has not changed.
     saved_record: blake3::Hash,
 }
@@ -107,6 +109,7 @@ impl Tool {
             record,
             heard,
             unsaved: Unsaved::default(),
+            presence: Presence::default(),
             saved_record,
         };
         if has_erased {

@@ -73,6 +73,12 @@ impl Paths {
         self.nodes.len()
     }
 
+    /// The bytes that it holds.
+    #[inline]
+    pub fn size(&self) -> usize {
+        size_of_val(&*self.nodes) + self.keys.len()
+    }
+
     /// Every node but the root, parents first.
     pub fn descendants(&self) -> std::ops::Range<NodeId> {
         1..self.nodes.len() as NodeId

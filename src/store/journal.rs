@@ -47,14 +47,15 @@ pub fn append(db: &mut dyn Db, delta: Vec<u8>) -> Result<u64> {
     db.execute("INSERT INTO journal (delta) VALUES ($1)", params![delta])
 }
 
-/// Hands over each delta whose id is not in `seen`, and adds it.
+/// Hands over each delta whose id is not in `seen`, and adds it. Returns false at the first that
+/// `each` declines.
 ///
 /// Daemons commit out of order, so "everything after the last id" would miss rows.
 pub fn read_new(
     db: &mut dyn Db,
     seen: &mut BTreeSet<i64>,
-    mut each: impl FnMut(i64, &[u8]) -> Result<()>,
-) -> Result<()> {
+    mut each: impl FnMut(&mut dyn Db, i64, &[u8]) -> Result<bool>,
+) -> Result<bool> {
     let sizes = db.query(
         "SELECT id, CAST(length(delta) AS BIGINT) FROM journal ORDER BY id",
         &[],
@@ -65,11 +66,13 @@ pub fn read_new(
     for run in runs(sizes) {
         let sql = "SELECT id, delta FROM journal WHERE id BETWEEN $1 AND $2 ORDER BY id";
         for row in db.query(sql, params![*run.start(), *run.end()])? {
-            each(row.get(0)?, &row.get::<Vec<u8>>(1)?)?;
+            if !each(db, row.get(0)?, &row.get::<Vec<u8>>(1)?)? {
+                return Ok(false);
+            }
             seen.insert(row.get(0)?);
         }
     }
-    Ok(())
+    Ok(true)
 }
 
 /// Copies rows that could not be read to where a person can look at them.

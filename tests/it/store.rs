@@ -60,9 +60,9 @@ async fn a_journal_row_that_appears_late_is_read_and_not_deleted() {
         journal::delete(db, &seen)?;
         let mut read = Vec::new();
         for _ in 0..2 {
-            journal::read_new(db, &mut seen, |_, delta| {
+            journal::read_new(db, &mut seen, |_, _, delta| {
                 read.extend(delta.to_vec());
-                Ok(())
+                Ok(true)
             })?;
         }
         assert_eq!(read, [2, 4]);

@@ -152,8 +152,9 @@ impl Drill {
             return Ok(());
         }
         let wanted = key.clone();
-        let real = daemon
-            .view(move |engine, now| (engine.snapshot(&wanted), engine.incident(&wanted, now)));
+        let real = daemon.view_of(wanted.clone(), move |engine, now| {
+            (engine.snapshot(&wanted), engine.incident(&wanted, now))
+        });
         let (snapshot, incident) = real.await?;
         if incident.is_some() {
             progress.occupied.insert(key.tool.to_string());

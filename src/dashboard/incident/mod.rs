@@ -87,7 +87,7 @@ impl Dossier {
     async fn gather(daemon: &Daemon, id: String) -> Result<Self, ApiError> {
         let (latest, events) = daemon.find_incident(&id).await?;
         let (key, now) = (ToolKey::new(&latest.tool, &latest.env), clock::now());
-        let known = daemon.view(move |engine, now| {
+        let known = daemon.view_of(key.clone(), move |engine, now| {
             engine
                 .detail(&key, now)
                 .zip(engine.explain(&key, &Default::default()))

@@ -49,6 +49,14 @@ pub enum Refusal {
     #[error("the limit of {0} tools is reached: keep ids out of tool names, or raise `max_tools`")]
     TooManyTools(usize),
     #[error(
+        "the known tools fill `max_memory`, so new ones are refused: raise it, or `forget` some"
+    )]
+    NoMemory,
+    #[error(
+        "the calls before it took all that `max_memory` allows one request: send smaller batches"
+    )]
+    NoRoom,
+    #[error(
         "`at` is {0} days ago, which is too old to count in the week that is kept: check the \
          sender's clock, or use `shapewatch replay` for old calls"
     )]
@@ -91,6 +99,10 @@ pub struct Counter {
     /// The entries with calls since the last take.
     listed: Vec<usize>,
     size: usize,
+    max_size: usize,
+    /// The bytes that calls have added since [`Self::set_room`], and the most that they may.
+    used: usize,
+    room: usize,
     /// The entry and the time of the call that was counted last.
     latest: Option<(usize, Timestamp)>,
     is_recording: bool,
@@ -120,6 +132,9 @@ impl Counter {
             last_used: 0,
             listed: Vec::new(),
             size: 0,
+            max_size: MAX_SIZE,
+            used: 0,
+            room: usize::MAX,
             latest: None,
             is_recording: false,
             must_wait: true,
@@ -143,6 +158,22 @@ impl Counter {
     /// The paths that it remembers, which is roughly the memory that it holds.
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    /// Lets it remember only so many paths.
+    pub(crate) fn limited_to(self, max_size: usize) -> Self {
+        Self { max_size, ..self }
+    }
+
+    /// The names that it has met.
+    pub(crate) fn tools(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Refuses calls once they have added `room` more bytes. Returns what the last ones added.
+    pub(crate) fn set_room(&mut self, room: usize) -> usize {
+        self.room = room;
+        std::mem::take(&mut self.used)
     }
 
     pub fn settings(&self) -> &Arc<Settings> {
@@ -232,7 +263,9 @@ impl Counter {
             entry.close_batch(&self.roster);
             entry.tracker.show_keys(proved);
         }
+        let before = entry.tracker.weight();
         entry.tracker.count(call, content, at, now);
+        self.used += entry.tracker.weight() - before;
         self.latest = Some((tool, at));
         if !std::mem::replace(&mut entry.is_listed, true) {
             self.listed.push(tool);
@@ -266,6 +299,9 @@ impl Counter {
 
     #[inline]
     fn entry(&mut self, call: &Observation) -> Result<usize, Refusal> {
+        if self.used > self.room {
+            return Err(Refusal::NoRoom);
+        }
         let (Some(path), env) = (call.route, call.env) else {
             return self.entry_named(call.tool, call.env, call.tool);
         };
@@ -319,10 +355,11 @@ impl Counter {
             }
         }
         let (key, limit) = (ToolKey::new(tool, env), self.settings.max_tools);
-        let is_admitted = self.roster.admit(&key, limit);
-        is_admitted
-            .then_some(key)
-            .ok_or(Refusal::TooManyTools(limit))
+        match self.roster.admit(&key, limit) {
+            true => Ok(key),
+            false if self.roster.is_full() => Err(Refusal::NoMemory),
+            false => Err(Refusal::TooManyTools(limit)),
+        }
     }
 
     fn add_entry(&mut self, key: ToolKey, alias: &str) -> usize {
@@ -360,7 +397,8 @@ impl Counter {
         if size != entry.size {
             self.size += size - std::mem::replace(&mut entry.size, size);
             if entry.tracker.is_cluttered()
-                || (self.size > MAX_SIZE && size > MAX_SIZE / self.settings.max_tools.max(1))
+                || (self.size > self.max_size
+                    && size > self.max_size / self.settings.max_tools.max(1))
             {
                 entry.close_batch(&self.roster);
                 let old = std::mem::replace(

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -19,16 +20,26 @@ struct Shared {
     /// Each with the objects whose keys it has learned to be data.
     tools: Mutex<HashMap<ToolKey, Vec<Path>>>,
     routes: Mutex<Routes>,
+    is_full: AtomicBool,
 }
 
 impl Roster {
     pub(crate) fn admit(&self, key: &ToolKey, limit: usize) -> bool {
         let mut tools = self.0.tools.lock();
-        let has_room = tools.contains_key(key) || tools.len() < limit;
+        let has_room = tools.contains_key(key) || (tools.len() < limit && !self.is_full());
         if has_room {
             tools.entry(key.clone()).or_default();
         }
         has_room
+    }
+
+    /// Whether the known tools take all the memory that tools have.
+    pub(crate) fn is_full(&self) -> bool {
+        self.0.is_full.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_full(&self, is_full: bool) {
+        self.0.is_full.store(is_full, Ordering::Relaxed);
     }
 
     pub(crate) fn has(&self, key: &ToolKey) -> bool {

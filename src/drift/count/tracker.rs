@@ -17,6 +17,8 @@ use crate::shape::{Link, NodeId, Path, ROOT, Walker};
 /// The first calls with a shape keep their agent and trace id, since an alert may quote them.
 const CALLS_WITH_CALLER: u8 = 16;
 const RECENT_SHAPES: usize = 32;
+/// The bytes of a shape's list and of its entry in a table.
+const SHAPE_OVERHEAD: usize = 64;
 const LONGEST_LABEL: usize = 128;
 
 /// What there is to read of a call.
@@ -36,6 +38,10 @@ pub(crate) struct Tracker {
     /// `None` if every key may be shown.
     keys: Option<Keys>,
     batch: Batch,
+    /// The bytes that the batch's shapes take.
+    shapes_size: usize,
+    /// The bytes of paths that the batch has been charged with.
+    paths_weighed: usize,
     /// The place of each shape in the batch, by its digest.
     shapes: HashMap<u64, u32>,
     /// Digests of shapes, each in the slot that it names, with how often it has come.
@@ -52,6 +58,8 @@ impl Tracker {
             hash,
             keys: must_wait.then(Keys::default),
             batch: Batch::default(),
+            shapes_size: 0,
+            paths_weighed: 0,
             shapes: HashMap::default(),
             recent_shapes: [(0, 0); RECENT_SHAPES],
             last_sample: (0, 0),
@@ -142,6 +150,14 @@ impl Tracker {
         }
         self.batch.lag = u32::try_from(now.since(at).as_secs()).unwrap_or(u32::MAX);
         self.batch.calls.push(call);
+        self.paths_weighed = self.walker.tree().size();
+    }
+
+    /// Roughly the bytes that the next take will hold.
+    #[inline]
+    pub(crate) fn weight(&self) -> usize {
+        let batch = &self.batch;
+        self.paths_weighed + self.shapes_size + size_of_val(&*batch.calls) + batch.details.len()
     }
 
     /// The place of the call's shape in the batch, and whether that shape has been rare lately.
@@ -164,6 +180,7 @@ impl Tracker {
         let digest = whole.map_or_else(|| digest(paths()), quick_hash);
         let place = *self.shapes.entry(digest).or_insert_with(|| {
             let shape = whole.map_or_else(|| paths().collect(), |whole| vec![(ROOT, whole)]);
+            self.shapes_size += SHAPE_OVERHEAD + size_of_val(&*shape);
             self.batch.shapes.push(shape);
             self.batch.shapes.len() as u32 - 1
         });
@@ -176,7 +193,8 @@ impl Tracker {
     /// What was counted since the last take, if anything was. The keys of `maps` are withheld.
     pub(crate) fn take(&mut self, maps: &[Path]) -> Option<Batch> {
         self.batch.calls.first()?;
-        self.shapes = HashMap::default();
+        (self.shapes, self.shapes_size) = Default::default();
+        self.paths_weighed = 0;
         self.sampler.rest();
         let (mut batch, tree) = (std::mem::take(&mut self.batch), self.walker.tree());
         let mut places = vec![None; tree.count()];

@@ -129,6 +129,17 @@ impl History {
         0..self.nodes.len() as NodeId
     }
 
+    /// Roughly the bytes that it holds.
+    pub(crate) fn size(&self) -> usize {
+        // A fact also has its count, a byte or so in each bucket, and a reviewed attention.
+        let fact = size_of::<Fact>() + size_of::<u64>() + self.buckets.len() + 1;
+        let variant = |it: &Variant| size_of::<Variant>() + size_of_val(&*it.paths);
+        2 * self.tree.size()
+            + size_of_val(&*self.nodes)
+            + self.facts.capacity() * fact
+            + self.variants().iter().map(variant).sum::<usize>()
+    }
+
     /// The newest first.
     pub(crate) fn children(&self, node: NodeId) -> impl Iterator<Item = NodeId> {
         linked(self.nodes[node as usize].first_child, |child| {

@@ -5,6 +5,7 @@ mod export;
 mod failures;
 mod figures;
 mod follow;
+mod memory;
 mod migrate;
 mod names;
 mod open;
@@ -50,6 +51,7 @@ pub(crate) struct Monitor {
     overrides: overrides::Overrides,
     open: open::Index,
     review: Review,
+    notes_while_away: Option<Vec<String>>,
 }
 
 /// What traffic has taught. It is stored in binary.
@@ -136,7 +138,6 @@ impl Monitor {
 
     /// Says whether that erased something from the history.
     pub(crate) fn configure(&mut self, key: &ToolKey, settings: &Settings) -> bool {
-        self.secret = settings.secret;
         self.settings = settings.for_tool(&key.tool);
         self.probed = settings.probed.get(key).cloned().unwrap_or_default();
         (self.is_strict, self.secret) = (settings.strict, settings.secret);

@@ -25,16 +25,22 @@ impl Monitor {
         (is_busy && self.settings.alert_on_silence && !self.is_strict).then_some(limit)
     }
 
-    /// Opens a change if the silence has become one. `listened` is how long calls could have come.
-    pub(crate) fn listen(&mut self, listened: Duration, now: Timestamp) -> Option<Turn> {
+    /// How long it has been silent, if that is news. `listened` is how long calls could have come.
+    pub(crate) fn odd_silence(&self, listened: Duration, now: Timestamp) -> Option<Duration> {
         if self.findings.is_silence_accepted || self.is_silent() {
             return None;
         }
-        let (limit, rhythm, began) = (self.silence_limit()?, &self.known.rhythm, self.known.clock);
-        let silence = now.since(began).min(listened);
-        if rhythm.unexpected_silence(now - silence, now) < limit {
-            return None;
-        }
+        let (limit, silence) = (
+            self.silence_limit()?,
+            now.since(self.known.clock).min(listened),
+        );
+        (self.known.rhythm.unexpected_silence(now - silence, now) >= limit).then_some(silence)
+    }
+
+    /// Opens a change if the silence has become one.
+    pub(crate) fn listen(&mut self, listened: Duration, now: Timestamp) -> Option<Turn> {
+        let silence = self.odd_silence(listened, now)?;
+        let (rhythm, began) = (&self.known.rhythm, self.known.clock);
         let change = Change::new(ChangeKind::Silent, Path::root()).from_to(
             in_words(rhythm.longest_gap()),
             in_words(MINUTE * (silence.as_secs() / 60) as u32),

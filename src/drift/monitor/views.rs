@@ -114,11 +114,11 @@ impl Monitor {
             last_window: Tally::of(timeline.after(self.known.clock - self.settings.window)),
             week,
             hourly_calls,
-            notes: self.notes(),
+            notes: (self.notes_while_away.clone()).unwrap_or_else(|| self.notes()),
         }
     }
 
-    fn notes(&self) -> Vec<String> {
+    pub(super) fn notes(&self) -> Vec<String> {
         let history = &self.known.history;
         let calls_with = |flag| {
             history.count(

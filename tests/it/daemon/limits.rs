@@ -119,24 +119,13 @@ async fn outsized_input_is_answered_and_known_tools_stay_watched() {
     assert!(metrics.lines().count() < 15_000);
 
     #[cfg(target_os = "linux")]
-    {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", daemon.process.id())).unwrap();
-        let peak = status
-            .split_once("VmHWM:")
-            .unwrap()
-            .1
-            .split_whitespace()
-            .next();
-        let peak = peak.unwrap().parse::<usize>().unwrap() * 1024 / 1_000_000;
-        println!("peak memory: {peak} MB");
-        assert!(peak < 256);
-    }
+    assert!(daemon.peak_memory() < 256 * MIB);
 }
 
 #[tokio::test]
 async fn overload_answers_large_bodies_with_429_and_lets_small_ones_in() {
     let folder = Folder::new();
+    folder.write("shapewatch.yaml", "max_memory: 343MiB");
     let daemon = folder.serve(&[]).await;
     let mut stalled = Vec::new();
     let large = lines(&calls(1, record)) + &" ".repeat(MIB);
@@ -150,7 +139,7 @@ async fn overload_answers_large_bodies_with_429_and_lets_small_ones_in() {
     })
     .await;
     assert!(refusal.headers().contains_key("retry-after"));
-    assert_has(refusal.text().await.unwrap(), "limit of 112 MiB");
+    assert_has(refusal.text().await.unwrap(), "limit of 107 MiB");
     daemon.send(calls(100, record)).await;
     assert_eq!(daemon.health().await, 200);
     drop(stalled);

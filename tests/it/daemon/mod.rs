@@ -9,6 +9,8 @@ mod fleet;
 mod ingest;
 mod judging;
 mod limits;
+#[cfg(target_os = "linux")]
+mod memory;
 mod migration;
 mod names;
 mod privacy;
@@ -110,6 +112,22 @@ impl Daemon {
         self.get(&format!("/v1/tools/{tool}")).await["calls"]
             .as_u64()
             .unwrap()
+    }
+
+    /// The most that was ever resident, in bytes.
+    #[cfg(target_os = "linux")]
+    fn peak_memory(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()));
+        let status = status.unwrap();
+        let peak = status
+            .split_once("VmHWM:")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .next();
+        let peak = peak.unwrap().parse::<usize>().unwrap();
+        println!("peak memory: {} MiB", peak >> 10);
+        peak << 10
     }
 
     async fn assert_quiet(&self) {
