@@ -8,6 +8,8 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
 
 # It has a shell because probes of stdio MCP servers need /bin/sh.
 FROM debian:bookworm-slim
+# Keeps the allocator from holding freed memory for each thread, beyond max_memory.
+ENV MALLOC_ARENA_MAX=1
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /out/bin/shapewatch /usr/local/bin/
 RUN install -d -o 65532 -g 65532 -m 700 /var/lib/shapewatch

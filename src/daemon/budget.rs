@@ -14,9 +14,9 @@ impl Budget {
         self.0 / 16
     }
 
-    /// How many paths the counters may remember, at about 100 bytes each.
+    /// How many paths the counters may remember, at about 160 bytes each.
     pub(crate) fn counted_paths(self) -> usize {
-        self.0 / 8 / 100
+        self.0 / 8 / 160
     }
 
     /// For the tools that the engine holds.
