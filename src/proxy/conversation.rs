@@ -37,6 +37,10 @@ pub(super) struct Asked {
     pub at: Instant,
 }
 
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is only returned, and most are outcomes"
+)]
 pub(super) enum Heard<'a> {
     /// The result of this call of a tool, or `None` if it failed.
     Outcome(Asked, Option<&'a RawValue>),
