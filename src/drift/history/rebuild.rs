@@ -10,7 +10,7 @@ use crate::drift::traits::{Structure, Trait};
 use crate::shape::{Link, NodeId, Path, ROOT, Rules, Type};
 
 /// The keys that it takes to call an object a map, if its values are records with a field in
-/// common, if they are anything else, and if some keys are always there.
+/// common, if they are anything else, and if a key or two are always there.
 const KEYS_WITH_RECORDS: usize = 10;
 const KEYS_WITH_OTHER_VALUES: usize = 24;
 const KEYS_BESIDE_FIXED_ONES: usize = 64;
@@ -54,19 +54,16 @@ impl History {
             return false;
         }
         let with = |is_so: &dyn Fn(NodeId) -> bool| keys.iter().filter(|&&key| is_so(key)).count();
-        let fixed = with(&|key| self.is_fixed(key));
-        let with_type = |kind| with(&|key| !self.is_fixed(key) && self.with_type(key, kind) > 0);
+        let with_type = |kind| with(&|key| self.with_type(key, kind) > 0);
         let alike = Type::ALL.into_iter().map(with_type).max().unwrap_or(0);
-        let needed = match fixed {
+        let needed = match with(&|key| self.is_fixed(key)) {
             0 if self.share_a_field(&keys) => KEYS_WITH_RECORDS,
             0 => KEYS_WITH_OTHER_VALUES,
             1 | 2 => KEYS_BESIDE_FIXED_ONES,
-            _ => KEYS_BESIDE_FIXED_ONES + fixed,
+            _ => return false,
         };
         let rare = with(&|key| rate(key) <= 0.25);
-        keys.len() >= needed
-            && rare * 10 >= keys.len() * 7
-            && alike * 20 >= (keys.len() - fixed) * 19
+        keys.len() >= needed && rare * 10 >= keys.len() * 7 && alike * 20 >= keys.len() * 19
     }
 
     pub(crate) fn learned_maps(&self) -> Vec<Path> {
