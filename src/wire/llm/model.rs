@@ -142,10 +142,13 @@ impl Model {
             },
         );
         let checks = (0..self.keys.len().max(1)).map(async |key| match &*self.name {
-            "" => self
+            "" => match self
                 .send(key, self.client.get(self.url(&["models"])))
-                .await
-                .map(drop),
+                .await?
+            {
+                Value::Object(_) | Value::Array(_) => Ok(()),
+                _ => Err(self.unknown_format()),
+            },
             _ => self.ask(key, &body, &mut Usage::default()).await.map(drop),
         });
         futures_util::future::join_all(checks).await
@@ -169,9 +172,11 @@ impl Model {
         if let Some(failure) = self.api.format().unfinished(&reply) {
             return Err(self.quotable(failure));
         }
-        let unknown =
-            || Failure::Unavailable(format!("the reply is not in {}'s format", self.provider));
-        turn.ok_or_else(unknown)
+        turn.ok_or_else(|| self.unknown_format())
+    }
+
+    fn unknown_format(&self) -> Failure {
+        Failure::Unavailable(format!("the reply is not in {}'s format", self.provider))
     }
 
     fn quotable(&self, failure: Failure) -> Failure {

@@ -164,3 +164,15 @@ async fn the_key_of_a_disabled_account_is_not_ok() {
         "disabled"
     );
 }
+
+#[tokio::test]
+async fn a_login_page_says_nothing_of_a_key() {
+    let server = Receiver::start().await;
+    server.answer(|_| "<html>Sign in</html>");
+    let line = format!(
+        "check-key --provider openai --json --base-url {}",
+        server.url
+    );
+    let run = trial(&Folder::new(), &line).await.exits(2);
+    assert!(run.stderr.contains("is not in openai's format"), "{run:?}");
+}
