@@ -413,7 +413,9 @@ impl Previous {
             return 1;
         }
         let too_many = (UNLIKELY_REPEATS.ln() / echo_rate.ln()).ceil().max(1.0) as u32;
-        let too_many = too_many.max(2 * self.most_echoes.min(LONGEST_BURST / 2));
+        // The runs of a tool that always answers the same are no caller's bursts.
+        let bursts = self.most_echoes * u32::from(echo_rate > 0.0);
+        let too_many = too_many.max(2 * bursts.min(LONGEST_BURST / 2));
         match self.echoes.cmp(&too_many) {
             std::cmp::Ordering::Less => 0,
             std::cmp::Ordering::Equal => too_many.into(),
