@@ -318,6 +318,7 @@ async fn in_a_fleet_one_daemon_sends_and_another_takes_over_what_it_left() {
     let others = [folder.serve(&[]).await, folder.serve(&[]).await];
     assert_eq!(leader.get("/v1/status").await["leader"], true);
     break_tool(&others[0], "stock").await;
+    receiver.received(1).await;
     settled(&others[1]).await;
     assert_eq!(heard(&receiver), ["stock opened"]);
 
