@@ -74,12 +74,12 @@ async fn check(program: &str, script: &str, arguments: &[&str], version: &str) {
         let changes: Vec<_> = changes.iter().map(|c| json!([c.breaking, c.now])).collect();
         let expected = [
             json!([
-                false,
-                "lookup_inventory changed its description from \"Stock of one item.\" to \"Stock of one item in one region.\""
-            ]),
-            json!([
                 true,
                 "lookup_inventory: argument $.region is new and required"
+            ]),
+            json!([
+                false,
+                "lookup_inventory changed its description\n-Stock of one item.\n+Stock of one item in one region."
             ]),
         ];
         assert_eq!(changes, expected);
