@@ -41,7 +41,8 @@ async fn use_release(stage: &Stage, files: &Folder, release: &str, rounds: usize
     for (n, name) in (0..rounds).flat_map(|n| TOOLS.map(|name| (n, name))) {
         let word = WORDS[n % WORDS.len()];
         let arguments = match name {
-            "search_files" => json!({"path": root, "pattern": word}),
+            // Part of a name matched as a substring, and matches nothing as a glob.
+            "search_files" => json!({"path": root, "pattern": word[..4]}),
             "list_directory" | "directory_tree" => json!({"path": format!("{root}/{word}")}),
             _ => json!({"path": format!("{root}/{word}/{word}_0.txt")}),
         };
